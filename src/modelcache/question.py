@@ -1,0 +1,40 @@
+"""What is asked and what comes back, in terms that no provider owns."""
+
+from typing import Any, NamedTuple
+
+Schema = dict[str, Any]
+
+STRUCTURED_OUTPUT_MODES = ("schema", "json", "off")
+
+
+class Question(NamedTuple):
+    """One question, already masked and rendered."""
+
+    system: str
+    prompt: str
+    parameters: dict[str, Any]
+    # None accepts any complete reply that is not empty; a contract of type "string" means plain text.
+    contract: Schema | None
+    # One of STRUCTURED_OUTPUT_MODES, or None for the route's own setting.
+    structured_output: str | None = None
+    schema_version: str = "v1"
+    model_version: str | None = None
+    # What the labels of diff lines start with, when the text has any.
+    label_prefix: str = ""
+
+
+class Reply(NamedTuple):
+    """A complete reply. A provider gives its text as `value`; after the contract check it is the parsed value."""
+
+    value: Any
+    # The model version that the provider reported, or "".
+    model: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+    # Why this reply may be delivered but not stored.
+    uncacheable: str = ""
+
+
+def is_plain_text(contract: Schema | None) -> bool:
+    return contract is not None and contract.get("type") == "string"

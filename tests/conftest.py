@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import settings
+
+from support.model_server import ModelServer
+from support.project import Project
+
+settings.register_profile("untimed", deadline=None)
+settings.load_profile("untimed")
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    return Project(tmp_path, model.url)
