@@ -1,0 +1,77 @@
+"""Finds e-mail addresses, and tells them from the many other things that hold an @."""
+
+from modelcache.placeholders.span import Span, compiled
+
+_DOMAIN = r"(?a)@(?<=[^\s@]@)((?:[^\x00-,./:-@\[-`{-\x7f]{1,63}+\.){1,8}[A-Za-z]{2,24})(?![A-Za-z0-9])"
+_RESERVED = (".example.com", ".example.org", ".example.net", ".example", ".test", ".invalid", ".localhost")
+_COMMON_ENDINGS = frozenset({"com", "org", "net", "edu", "gov", "io", "co", "de", "uk", "fr", "cn", "jp", "ru", "nl"})
+# What follows the last dot in icon@2x.png, getty@tty1.service and weights@inputs.values.
+_OTHER_ENDINGS = (
+    " png jpg jpeg gif svg webp avif ico pdf js mjs cjs jsx ts tsx css scss html json yml yaml toml xml txt log lock "
+    "map gz tgz zip whl jar patch diff rb conf service socket timer target slice mount "
+    "data values grad real imag shape weight weights bias transpose mt "
+)
+_OBJECTS = frozenset({"self", "this", "cls", "np", "numpy", "torch", "tf", "jnp"})
+_STAND_IN = "masked-email-"
+# Scripts beyond this one include those written without spaces, where a local part would take in the whole sentence.
+_LAST_CYRILLIC = "\u052f"
+
+
+def find_emails(text: str) -> list[Span]:
+    """The local part of every address that may be a real person's."""
+    at = text.find("@", 1)
+    while at > 0 and not _is_local(text[at - 1]):  # Decorators and diff labels need no regex.
+        at = text.find("@", at + 1)
+    if at < 0:
+        return []
+    spans = []
+    for match in compiled(_DOMAIN).finditer(text, at):
+        at = match.start()
+        start = _local_start(text, at)
+        is_call = text.startswith(("(", "["), match.end())
+        if _is_address(text[start:at], match[1], is_call) and not _is_user_name(text, start):
+            spans.append((start, at, "email"))
+    return spans
+
+
+def _is_local(character: str) -> bool:
+    return (character.isalnum() and character <= _LAST_CYRILLIC) or character in "._+-"
+
+
+def _local_start(text: str, at: int) -> int:
+    start = at
+    while start and _is_local(text[start - 1]):
+        start -= 1
+    before = text[max(start - 3, 0) : start].lower()
+    if before.endswith(("o'", "d'")) and not before[:-2].isalnum():
+        return start - 2
+    if before.endswith("\\") and text[start] in "nrtu":  # An escape, as in JSON.
+        start += 5 if text[start] == "u" else 1
+    elif before.endswith("%") and text[start].isdigit():
+        start += 2
+    while start < at and text[start] in "._+-":  # A diff's sign, an ellipsis or Markdown's emphasis.
+        start += 1
+    return start
+
+
+def _is_address(local: str, domain: str, is_call: bool) -> bool:
+    if local in ("", "git") or (local.startswith(_STAND_IN) and local.removeprefix(_STAND_IN).isdigit()):
+        return False
+    labels = domain.lower().split(".")
+    if f".{domain.lower()}".endswith(_RESERVED):
+        return False
+    if labels[-1] in _COMMON_ENDINGS:
+        return True
+    is_version = labels[0].removeprefix("v").isdigit() and labels[1][0] in "0123456789x"
+    is_product = is_call or labels[0] in _OBJECTS or max(len(local), len(labels[0])) == 1
+    is_file = f" {labels[-1]} " in _OTHER_ENDINGS and labels[-2] not in _COMMON_ENDINGS
+    return not (is_version or is_product or is_file)
+
+
+def _is_user_name(text: str, start: int) -> bool:
+    """Whether this is the login in a URL, or a variable as in $USER@host and %s@host."""
+    before = text[max(start - 100, 0) : start]
+    if before.endswith("$") or (before.endswith("%") and text.startswith("s@", start)):
+        return True
+    _, scheme, login = before.rpartition("://")
+    return bool(scheme) and (not login or (":" in login and not any(mark in login for mark in " \t\n/?,;|\"'<>\\")))

@@ -1,0 +1,42 @@
+"""Finds the text inside inputs that changes from run to run without changing the question."""
+
+import re
+from collections.abc import Sequence
+
+from modelcache.placeholders.span import Span
+
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_ZONE = r"(?:Z| ?[+-]\d\d:?\d\d| (?:UTC|GMT))"
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_WEEKDAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
+_TIMESTAMPS = (
+    rf"\d{{4}}[-/]\d\d[-/]\d\d[T _](?:{_CLOCK}|\d\d:\d\d|\d\d_\d\d_\d\d_\d{{3}}){_ZONE}?",  # ISO 8601, npm's log names
+    rf"(?:{_WEEKDAY}, )?\d\d?[ /]{_MONTH}[ /]\d{{4}}[ :]{_CLOCK}{_ZONE}?",  # HTTP headers and access logs
+    rf"(?:{_WEEKDAY} )?{_MONTH}  ?\d\d? {_CLOCK}(?:(?: [A-Z]{{3,4}})? \d{{4}}{_ZONE}?)?",  # date(1), git and syslog
+    rf"(?<![:.])(?<!\d-){_CLOCK}(?!:\w)",  # but no part of a MAC or IPv6 address
+)
+_NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
+_UNIT = r"(?: ?(?:[nuµμm]s|(?:milli)?seconds?|secs?|minutes?|mins?|hours?)|s)"
+# A bare "5m" or "2h" is as often a size or a name, so these count only before a smaller unit.
+_DURATION = rf"(?:\d{{1,4}}h ?)?(?:\d{{1,4}}m ?)?{_NUMBER}{_UNIT}(?: {_NUMBER}{_UNIT}){{0,2}}|\d+h ?\d+m|\d+\.\d+ s"
+
+BUILTIN_PATTERNS = {
+    "timestamp": rf"\b(?:{'|'.join(_TIMESTAMPS)})(?!\d)",
+    "uuid": r"(?<![0-9A-Za-z])[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?![0-9A-Za-z])",
+    # Both a digit and a letter, or it is a word or a number; "1234e10" is a number too.
+    "sha": r"\b(?<!#)(?=[0-9a-f]{7,64}\b)(?=\d*[a-f])(?=[a-f]*\d)(?!\d+e\d\d?\b)[0-9a-f]+",
+    "duration": rf"\b(?=\d)(?<![.%-])(?!(?:1[89]|20)\d0s)(?:{_DURATION})(?![\w-]|\.\w)",
+}
+
+
+def find_volatile(text: str, patterns: Sequence[tuple[str, str]]) -> list[Span]:
+    """The matches of each (name, regex) pair: group 1 where the regex has a group, else the whole match."""
+    spans = []
+    for name, source in patterns:
+        pattern = re.compile(source)
+        group = min(pattern.groups, 1)
+        for match in pattern.finditer(text):
+            start, end = match.span(group)
+            if start < end:
+                spans.append((start, end, name))
+    return spans

@@ -1,0 +1,108 @@
+"""Finds secrets in text: by their shape, by where they stand, and by the job's own variables."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from modelcache.placeholders.assignments import find_assigned, find_logins
+from modelcache.placeholders.private_keys import find_private_keys
+from modelcache.placeholders.secret_values import (
+    NAME_HINTS,
+    is_location,
+    is_reference,
+    is_stand_in,
+    looks_random,
+    secret_kind,
+)
+from modelcache.placeholders.span import Span
+from modelcache.placeholders.token_shapes import find_tokens
+
+_SHORTEST_VALUE = 8
+# Below this, a value of plain words is likely to be in the text for other reasons.
+_SHORTEST_PHRASE = 16
+
+
+class SecretScanner:
+    """Finds secrets, among them the values of the secret-named variables in `env`."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        # Judging a value costs more than looking for it, so that waits until one is seen.
+        self._suspects = [
+            (spelling, name, value) for name, value in _suspect_variables(env) for spelling in _spellings(value)
+        ]
+
+    def find(self, text: str) -> list[Span]:
+        """The secrets' spans, in no order. They may overlap."""
+        ascii_text = text.encode("ascii", "replace")
+        kinds: dict[tuple[int, int], str] = {}
+        # The first kind stands, so a token is named alike whether or not the job has it in a variable.
+        for start, end, kind in chain(
+            find_private_keys(text),
+            find_tokens(text, ascii_text),
+            find_logins(text),
+            find_assigned(text, ascii_text),
+            self._find_variables(text),
+        ):
+            kinds.setdefault((start, end), kind)
+        return [(start, end, kind) for (start, end), kind in kinds.items()]
+
+    def _find_variables(self, text: str) -> Iterator[Span]:
+        for spelling, name, value in self._suspects:
+            if spelling in text and is_secret_variable(name, value):
+                end = 0
+                while (start := text.find(spelling, end)) >= 0:
+                    end = start + len(spelling)
+                    yield start, end, "variable"
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    """Whether the name announces a secret, and the value is distinctive enough to be masked wherever it appears."""
+    value = value.strip()
+    if len(value) < _SHORTEST_VALUE or not _has_hint(name):
+        return False
+    if "webhook" in name.lower() and "://" in value:
+        return any(len(part) >= _SHORTEST_PHRASE and looks_random(part) for part in value.split("/")[3:])
+    kind = secret_kind(name) or _inner_kind(name)
+    if kind is None or is_location(value) or is_stand_in(value):
+        return False
+    if looks_random(value):
+        return True
+    if is_reference(value):
+        return False
+    is_plain = value.isdigit() or all(character.isalpha() or character in " ._-" for character in value)
+    return len(value) >= _SHORTEST_PHRASE or not is_plain
+
+
+def _inner_kind(name: str) -> str | None:
+    """The kind of a name such as TOKEN_FOR_DEPLOYS, unless it only describes a secret, as TOKEN_FILE does."""
+    words = name.upper().split("_")
+    described = " FILE PATH DIR URL URI NAME USER USERNAME ID TYPE HEADER ENDPOINT HOST ARN VERSION TTL EXPIRY AT ENV "
+    if not name.isupper() or f" {words[-1]} " in described:
+        return None
+    return next((word.lower() for word in words if word in ("TOKEN", "PASSWORD", "SECRET")), None)
+
+
+def _has_hint(name: str) -> bool:
+    return any(map(name.lower().__contains__, NAME_HINTS))
+
+
+def _suspect_variables(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for name, value in env.items():
+        if len(value) < _SHORTEST_VALUE:
+            continue
+        if _has_hint(name):
+            yield name, value.strip()
+        if "://" in value and "@" in value:  # DATABASE_URL, say.
+            login = value.partition("://")[2].partition("/")[0].rpartition("@")[0]
+            yield "PASSWORD", login.partition(":")[2]
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as it is, as JSON and a URL would write it, and each generated line of one that has several."""
+    spellings = {value}
+    if not value.replace("-", "").replace("_", "").isalnum():
+        spellings.add(value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))
+        if "\n" in value:
+            spellings.update(line for line in value.split() if len(line) >= _SHORTEST_PHRASE and looks_random(line))
+        else:
+            spellings.add(value.translate({ord(mark): f"%{ord(mark):02X}" for mark in " !#$%&'()*+,/:;=?@[]^"}))
+    return {spelling for spelling in spellings if len(spelling) >= _SHORTEST_VALUE}
