@@ -1,0 +1,57 @@
+"""Commit messages, without anything that a rebase or a cherry-pick would alter."""
+
+import re
+from collections.abc import Mapping
+
+from modelcache.inputs.escapes import printable
+from modelcache.inputs.git import Git
+from modelcache.inputs.history import History
+from modelcache.inputs.pipelines import in_ci, read_pipeline
+from modelcache.inputs.ranges import Range
+from modelcache.limits import MAX_REQUEST_BYTES, check_request_size
+from modelcache.units import plural
+
+# Lines that tools add to say who handled a commit, or which commit it came from.
+BOOKKEEPING = (
+    r"(?im)^(?:[a-z]+(?:-[a-z]+)*-by: .*|cc: .*@.*|change-id: I[0-9a-f]+"
+    r"|\(cherry picked from commit [0-9a-f]+\)"
+    r"|This reverts commit [0-9a-f]+(?:, reversing\s+changes made to [0-9a-f]+)?\.)$\n?"
+)
+
+
+def read_commits(base: str | None, head: str | None, env: Mapping[str, str]) -> tuple[str, str]:
+    """The messages as a list, oldest first and without merges, and the range for people."""
+    git = Git(env)
+    history = History(git, in_ci(env))
+    tip = history.commit(head or read_pipeline(env).head or "HEAD")
+    name = base or _previous_tag(history, tip)
+    start = history.commit(base or f"refs/tags/{name}") if name else ""
+    if start:
+        history.complete(start, tip)
+    listing = ("rev-list", "--reverse", "--topo-order", "--no-merges", "--encoding=UTF-8", "--format=%x00%B%x00")
+    with git.stream(*listing, f"{start}..{tip}" if start else tip, "--") as output:
+        data = output.read(MAX_REQUEST_BYTES + 1)
+        check_request_size(len(data), "the start of the list of commits")
+    messages = data.decode("utf-8", "backslashreplace").split("\0")[1::2]
+    since = f"since {printable(name)}" if name else "and no earlier tag"
+    return "".join(map(_list_item, messages)), str(Range(start, tip, f"{plural(len(messages), 'commit')} {since}"))
+
+
+def _previous_tag(history: History, tip: str) -> str:
+    """The nearest tag before `tip`. A tag on `tip` itself names the release that is being made."""
+    git = history.git
+    # A shallow clone may lack the nearest tag even when an older one is in sight.
+    if git.shallow_commits() and not git.fetch(["--unshallow", "--tags"]):
+        raise history.missing("the previous tag")
+    own = [
+        f"--exclude={tag}"
+        for tag in git.words("for-each-ref", "--format=%(refname:strip=2)", "--points-at", tip, "refs/tags")
+    ]
+    found = git.words("describe", "--tags", "--abbrev=0", *own, tip)
+    return found[0] if found else ""
+
+
+def _list_item(message: str) -> str:
+    subject, _, body = message.replace("\r\n", "\n").strip().partition("\n")
+    lines = [line.rstrip() for line in re.sub(BOOKKEEPING, "", body).split("\n") if line.strip()]
+    return "\n  ".join([f"- {subject}", *lines]) + "\n" if subject else ""

@@ -1,0 +1,108 @@
+"""Running git, so that its output does not depend on who runs it."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO
+
+from modelcache.errors import UsageError
+from modelcache.inputs.escapes import printable
+
+FETCH_SECONDS = 600
+# Each of these beats a flag on the command line.
+DROPPED_VARIABLES = {"GIT_DIFF_OPTS", *(f"GIT_{kind}_PATHSPECS" for kind in ("GLOB", "NOGLOB", "LITERAL", "ICASE"))}
+FIXED_VARIABLES = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+FIXED_SETTINGS = ("-c", "core.bigFileThreshold=512m", "-c", "core.splitIndex=false")
+
+
+class Git:
+    """The repository of the current folder."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = {name: value for name, value in env.items() if name not in DROPPED_VARIABLES} | FIXED_VARIABLES
+        self.fetch_failure = ""
+        paths = ("--show-toplevel", "--git-path", "index", "--git-path", "shallow")
+        found = self._run("rev-parse", *paths, "--quiet", "--verify", "HEAD")
+        if found.returncode > 1:
+            raise UsageError(f"--diff and --commits need a git work tree here; git says: {_complaint(found.stderr)}")
+        # `head` is empty before the first commit.
+        self.root, self.index, self._shallow_file, self.head = os.fsdecode(found.stdout).split("\n")[:4]
+
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        done = self._run(*args, stdin=stdin)
+        if done.returncode:
+            raise UsageError(f"git {args[0]} failed: {_complaint(done.stderr)}")
+        return done.stdout
+
+    def words(self, *args: str) -> list[str]:
+        """The IDs or names that a look-up prints; none if it fails."""
+        done = self._run(*args)
+        return [] if done.returncode else [os.fsdecode(word) for word in done.stdout.split()]
+
+    @contextmanager
+    def stream(self, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+        """Output that may be too large to hold. Read it to its end, or raise."""
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
+            given.write(stdin)
+            given.seek(0)
+            command = ["git", *FIXED_SETTINGS, *args]
+            with subprocess.Popen(command, env=self.env, stdin=given, stdout=subprocess.PIPE, stderr=errors) as process:
+                assert process.stdout
+                try:
+                    yield process.stdout
+                except BaseException:
+                    process.kill()
+                    raise
+            if process.returncode:
+                errors.seek(0)
+                raise UsageError(f"git {args[0]} failed: {_complaint(errors.read())}")
+
+    def commit(self, rev: str) -> str:
+        """The ID of the commit that `rev` names, or "" if this clone lacks it."""
+        if rev in ("HEAD", self.head):
+            return self.head
+        found = self.words("rev-parse", "--quiet", "--verify", "--end-of-options", rev + "^{commit}")
+        return found[0] if found and found[0].isalnum() else ""
+
+    def parents(self, commit: str) -> list[str]:
+        """The true parents, also where a shallow clone hides them."""
+        header = self.output("cat-file", "commit", commit).partition(b"\n\n")[0]
+        return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
+
+    def empty_tree(self) -> str:
+        return self.output("hash-object", "-t", "tree", "--stdin").decode().strip()
+
+    def shallow_commits(self) -> set[str]:
+        """The commits at which this clone's history is cut off."""
+        try:
+            with open(self._shallow_file, encoding="ascii") as file:
+                return set(file.read().split())
+        except FileNotFoundError:
+            return set()
+
+    def fetch(self, options: list[str], *wanted: str) -> bool:
+        quietly = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--no-prune")
+        try:
+            done = self._run("fetch", *quietly, *options, "--", "origin", *wanted, timeout=FETCH_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.fetch_failure = f"no answer in {FETCH_SECONDS} seconds"
+            return False
+        self.fetch_failure = _complaint(done.stderr) if done.returncode else ""
+        return not done.returncode
+
+    def _run(self, *args: str, stdin: bytes = b"", timeout: float | None = None) -> subprocess.CompletedProcess[bytes]:
+        command = ["git", *FIXED_SETTINGS, *args]
+        try:
+            return subprocess.run(command, env=self.env, input=stdin, capture_output=True, timeout=timeout, check=False)
+        except OSError as error:
+            raise UsageError(f"cannot run git ({error.strerror}); install it, or use --diff-file") from None
+
+
+def _complaint(stderr: bytes) -> str:
+    """The line in which git says what went wrong, without any credentials of a remote."""
+    lines = stderr.strip().splitlines() or [b"no reason given"]
+    line = next((line for line in lines if line.startswith((b"fatal: ", b"error: "))), lines[0])
+    return printable(re.sub(rb"^(fatal|error): |(?<=://)[^/\s]*@", b"", line))

@@ -1,0 +1,112 @@
+"""Finding commits and merge bases, and fetching what a shallow clone lacks for them."""
+
+from collections.abc import Iterator
+
+from modelcache.errors import UsageError
+from modelcache.inputs.escapes import printable
+from modelcache.inputs.git import Git
+
+DEEPENING = ("--deepen=50", "--deepen=500", "--unshallow")
+USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+
+
+class History:
+    def __init__(self, git: Git, in_ci: bool) -> None:
+        self.git = git
+        # Such a job fetches only its own ref, so other branches may be left over from earlier jobs on the runner.
+        self._shallow_job = in_ci and bool(git.shallow_commits())
+
+    def commit(self, rev: str) -> str:
+        """The ID of the commit that a user or a CI variable names."""
+        if rev[:1] in ("", "-", "+", "^") or not rev.isprintable():
+            raise UsageError(f"{rev!r} is not a revision; name a branch, a tag or a commit")
+        name = rev.removeprefix("refs/remotes/").removeprefix("origin/")
+        fetchable = name != "HEAD" and ".." not in name and not set(name) & set("~^:*?[{\\ ")
+        if fetchable and name != rev:
+            return self.branch(name)
+        if found := self.git.commit(rev) or (fetchable and self._fetch(name)):
+            return found
+        for _ in self._deepening(self.git.head):
+            if found := self.git.commit(rev):
+                return found
+        raise self.missing(f"the commit {printable(rev)}")
+
+    def branch(self, name: str) -> str:
+        """The tip of a branch of origin."""
+        ref = f"refs/remotes/origin/{name}"
+        found = "" if self._shallow_job else self.git.commit(ref)
+        if found := found or self._fetch(f"+refs/heads/{name}:{ref}"):
+            return found
+        if not self._shallow_job and (found := self.git.commit(f"refs/heads/{name}")):
+            return found
+        raise self.missing(f"the branch {printable(name)}")
+
+    def default_branch(self) -> tuple[str, str]:
+        """The name and the tip of the default branch, where no CI variable names it."""
+        refs = {f"refs/{'remotes' if '/' in name else 'heads'}/{name}": name for name in USUAL_DEFAULTS}
+        listed = [] if self._shallow_job else self.git.words("for-each-ref", "--format=%(refname) %(objectname)", *refs)
+        tips = dict(zip(listed[::2], listed[1::2], strict=True))
+        for ref, name in refs.items():
+            if ref in tips:
+                return name, tips[ref]
+        if tip := self._fetch("HEAD"):
+            return "origin/HEAD", tip
+        raise self.missing("the default branch")
+
+    def merge_base(self, target: str, head: str) -> str:
+        if target == head:
+            return head
+        for _ in self._attempts(target, head):
+            found = self.git.words("merge-base", "--all", target, head)
+            if not self.git.shallow_commits():
+                if not found:
+                    raise UsageError(f"{target[:8]} and {head[:8]} share no history; choose another --base")
+                return found[0]
+            # Where history is cut off, the common ancestor in sight need not be the nearest.
+            if found == [target] or (len(found) == 1 and self._is_whole(f"{target}...{head}")):
+                return found[0]
+        raise self.missing(f"the merge base of {target[:8]} and {head[:8]}")
+
+    def complete(self, base: str, head: str) -> None:
+        """Make sure that `base..head` lists exactly the commits it would in a full clone."""
+        for _ in self._attempts(base, head):
+            if self._is_whole(f"{base}..{head}") and self._has_one_way_in(base, head):
+                return
+        raise self.missing(f"all commits from {base[:8]} to {head[:8]}")
+
+    def missing(self, what: str) -> UsageError:
+        why = f" (git fetch: {self.git.fetch_failure})" if self.git.fetch_failure else ""
+        if not self.git.shallow_commits():
+            return UsageError(f"cannot find {what}{why}; name a range that exists with --base and --head")
+        return UsageError(
+            f"cannot find {what} in this shallow clone{why}; "
+            "clone in full with GIT_DEPTH: 0 on GitLab or fetch-depth: 0 on GitHub, or run git fetch --unshallow"
+        )
+
+    def _has_one_way_in(self, base: str, head: str) -> bool:
+        """Whether all of the range descends from `base`. Any other commit could be an ancestor of it, out of sight."""
+        if not self.git.shallow_commits():
+            return True
+        count = ("rev-list", "--count", f"{base}..{head}")
+        return self.git.words(*count) == self.git.words(*count, "--ancestry-path")
+
+    def _is_whole(self, commits: str) -> bool:
+        cuts = self.git.shallow_commits()
+        return not cuts or cuts.isdisjoint(self.git.output("rev-list", commits, "--").decode().split())
+
+    def _fetch(self, wanted: str) -> str:
+        # A depth can hide history that is already here, so it is only for a job's own shallow clone.
+        fetched = self.git.fetch(["--depth=1"] if self._shallow_job else [], wanted)
+        return self.git.commit(wanted.partition(":")[2] or "FETCH_HEAD") if fetched else ""
+
+    def _attempts(self, *commits: str) -> Iterator[None]:
+        yield
+        yield from self._deepening(*commits)
+
+    def _deepening(self, *commits: str) -> Iterator[None]:
+        """Fetch more and more of a shallow clone's history, and pause after each step."""
+        for step in DEEPENING:
+            # The remote refuses a commit that was never pushed, so the clone's own branches are the second try.
+            if not self.git.shallow_commits() or not (self.git.fetch([step], *commits) or self.git.fetch([step])):
+                return
+            yield

@@ -1,0 +1,54 @@
+"""Making files that git does not track yet part of a diff, without touching the user's index or objects."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from modelcache.inputs.exclusion import Exclusion
+from modelcache.inputs.git import Git
+
+
+@contextmanager
+def untracked_files_included(git: Git, exclusion: Exclusion) -> Iterator[None]:
+    paths = _untracked(git, exclusion)
+    if not paths:
+        yield
+        return
+    usual = git.env
+    with tempfile.TemporaryDirectory() as folder:
+        index = os.path.join(folder, "index")
+        with suppress(FileNotFoundError):  # A new repository has none.
+            shutil.copy2(git.index, index)
+        git.env = {**usual, "GIT_INDEX_FILE": index}
+        # Any ID will do: an entry without times never matches its file, so git reads the file.
+        entry = f"100644 {git.head or git.empty_tree()}\t".encode()
+        try:
+            git.output("update-index", "-z", "--index-info", stdin=b"".join(entry + path + b"\0" for path in paths))
+            yield
+        finally:
+            git.env = usual
+
+
+def _untracked(git: Git, exclusion: Exclusion) -> list[bytes]:
+    listing = git.output(
+        "ls-files", "-z", "--others", "--exclude-standard", "--exclude=.model-cache/", "--full-name", ":/"
+    )
+    paths = []
+    for path in listing.split(b"\0")[:-1]:
+        if path.endswith(b"/"):
+            exclusion.note(path, "another git repository")
+        elif _is_our_output(os.path.join(os.fsencode(git.root), path)):
+            exclusion.note(path, "this run's output")
+        elif not exclusion.drops(path):
+            paths.append(path)
+    return paths
+
+
+def _is_our_output(path: bytes) -> bool:
+    """A shell creates the file in `> review.json` before the command starts."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        return any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
+    return False
