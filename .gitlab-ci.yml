@@ -1,0 +1,44 @@
+stages: [test, deploy]
+
+default:
+  image: python:3.11
+  interruptible: true
+
+lint:
+  stage: test
+  script:
+    - scripts/lint
+
+test:
+  stage: test
+  script:
+    - scripts/test --junitxml=junit.xml
+  artifacts:
+    when: always
+    reports:
+      junit: junit.xml
+
+# Set MODELCACHE_MODEL and the provider's API key as CI/CD variables to switch this job on.
+release-notes:
+  stage: deploy
+  rules:
+    - if: $MODELCACHE_MODEL && ($CI_COMMIT_TAG || $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH)
+  variables:
+    GIT_DEPTH: "0" # The last tag may be any number of commits back.
+  cache:
+    key:
+      prefix: model-cache-release-notes
+      files: [prompts/release-notes/v1.json]
+    paths: [.model-cache/]
+    when: always # A job that fails later keeps the answers it paid for.
+  before_script:
+    - python3 -m venv .venv
+    - .venv/bin/pip install --quiet .
+  script:
+    - last_tag=$(git describe --tags --abbrev=0 HEAD^ 2>/dev/null || true)
+    - git log --no-merges --format='- %s' "${last_tag:+$last_tag..}HEAD" >changes.txt
+    - .venv/bin/modelcache run prompts/release-notes/v1.json --input changes.txt --field answer --output release-notes.md
+  after_script:
+    - .venv/bin/modelcache gc --max-size 50MB
+  artifacts:
+    paths: [release-notes.md]
