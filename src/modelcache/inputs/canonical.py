@@ -29,7 +29,7 @@ def canonical_files(patches: list[FilePatch], source: str) -> list[FileDiff]:
         if (before.path, before.action, patch.action) == (patch.path, "deleted", "added"):
             # This is how git writes a change of type, such as from a file to a symlink.
             files[patch.path].lines.extend(shown.lines)
-        elif patch.path in files or (patch.path in moved and patch.action == "modified"):
+        elif patch.path in files or patch.path in moved:
             raise UsageError(
                 f"{source} changes {shown.path} more than once, so its line numbers are not those of one version; "
                 "give one diff of the whole range, as from git diff BASE...HEAD"

@@ -23,9 +23,12 @@ def read_commits(base: str | None, head: str | None, env: Mapping[str, str]) -> 
     """The messages as a list, oldest first and without merges, and the range for people."""
     git = Git(env)
     history = History(git, in_ci(env))
-    tip = history.commit(head or read_pipeline(env).head or "HEAD")
-    name = base or _previous_tag(history, tip)
-    start = history.commit(base or f"refs/tags/{name}") if name else ""
+    tip = history.commit(read_pipeline(env).head or "HEAD" if head is None else head)
+    if base is None:
+        name = _previous_tag(history, tip)
+        start = name and history.commit(f"refs/tags/{name}")
+    else:
+        name, start = base, history.commit(base)
     if start:
         history.complete(start, tip)
     listing = ("rev-list", "--reverse", "--topo-order", "--no-merges", "--encoding=UTF-8", "--format=%x00%B%x00")

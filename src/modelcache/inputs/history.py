@@ -31,13 +31,13 @@ class History:
                 return found
         raise self.missing(f"the commit {printable(rev)}")
 
-    def branch(self, name: str) -> str:
+    def branch(self, name: str, or_local: bool = False) -> str:
         """The tip of a branch of origin."""
         ref = f"refs/remotes/origin/{name}"
         found = "" if self._shallow_job else self.git.commit(ref)
         if found := found or self._fetch(f"+refs/heads/{name}:{ref}"):
             return found
-        if not self._shallow_job and (found := self.git.commit(f"refs/heads/{name}")):
+        if or_local and not self._shallow_job and (found := self.git.commit(f"refs/heads/{name}")):
             return found
         raise self.missing(f"the branch {printable(name)}")
 

@@ -39,6 +39,9 @@ class PatchReader:
         self._exclusion = exclusion
         self._hunk_header = re.compile(rb"@@ -\d{1,15}(?:,(\d{1,15}))? \+(\d{1,15})(?:,(\d{1,15}))? @@")
         self._room = MAX_DIFF_BYTES
+        self._has_messages = False
+        # Excluded files count too.
+        self.files_seen = 0
         self._lines: Iterator[bytes] = iter(())
         self._line = b""
 
@@ -50,6 +53,7 @@ class PatchReader:
         while self._line:
             if (patch := self._header()) is None:
                 continue
+            self.files_seen += 1
             keep = not self._exclusion.drops(patch.path)
             self._hunks(patch, keep)
             if keep:
@@ -67,18 +71,30 @@ class PatchReader:
             return self._git_header(line[11:])
         if line.startswith(b"--- ") and self._line.startswith(b"+++ "):
             return self._named(FilePatch(), line)
+        self._check_outside_files(line)
+        self._has_messages |= line.startswith((b"From ", b"commit "))
+        return None if self._has_messages else self._remark(line)
+
+    def _check_outside_files(self, line: bytes) -> None:
         if line.startswith((b"diff --cc ", b"diff --combined ", b"* Unmerged path ")):
             raise UsageError(f"{self._source} shows a merge in progress or a combined diff; compare two commits")
-        if line.startswith(b"@@ -") and self._hunk_header.match(line):
+        if re.match(rb"(?:\x1b\[[\d;]*m)+(?:diff |--- |@@ )", line):
+            raise UsageError(f"{self._source} has colour codes in it; make it with git diff --no-color")
+        if self._hunk_header.match(line):
             raise self._damaged("a hunk belongs to no file")
+        if self.files_seen and not self._line and line.startswith((b"diff ", b"--- ")):
+            raise self._damaged("its last file has no change")
+
+    def _remark(self, line: bytes) -> FilePatch | None:
+        """Read a sentence that a diff tool writes in place of a file's change."""
         if line.startswith(b"Only in ") and b": " in line:
             self._exclusion.note(line[8:].replace(b": ", b"/", 1), "the patch lacks its content; use diff -N")
+        elif bump := re.match(rb"Submodule (.+) [0-9a-f]+\.\.+[0-9a-f]+", line):
+            self._exclusion.note(bump[1], "the patch only sums it up; use git diff --submodule=short")
         elif line.startswith(b"Binary files ") and line.endswith(b" differ") and b" and " in line:
             patch = FilePatch()
             patch.path, patch.binary = _todays_path(*line[13:-7].split(b" and ", 1)), True
             return patch
-        elif line.startswith(b"Submodule ") and (bump := re.match(rb"Submodule (.+) [0-9a-f]+\.\.+[0-9a-f]+", line)):
-            self._exclusion.note(bump[1], "the patch only sums it up; use git diff --submodule=short")
         return None
 
     def _git_header(self, names: bytes) -> FilePatch:

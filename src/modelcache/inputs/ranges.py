@@ -22,11 +22,14 @@ class Range(NamedTuple):
 def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, str]) -> Range:
     history = History(git, in_ci(env))
     pipeline = Pipeline() if base and head else read_pipeline(env)
-    uncommitted = not (head or pipeline.head or in_ci(env))
-    if uncommitted and not git.head and not base:
+    uncommitted = head is None and not pipeline.head and not in_ci(env)
+    if uncommitted and not git.head and base is None:
         return Range("", "", "no commit yet")
-    tip = history.commit(head or pipeline.head or "HEAD")
-    if base:
+    tip = history.commit(pipeline.head or "HEAD" if head is None else head)
+    if head is not None and base is None:
+        # The pipeline's base was worked out for the pipeline's head, which this may not descend from.
+        base = pipeline.base or None
+    if base is not None:
         start, why = _since(history, printable(base), history.commit(base), tip)
     elif pipeline.base:
         start, why = history.commit(pipeline.base), pipeline.title
@@ -35,7 +38,9 @@ def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, s
     elif pipeline.on_default_branch:
         start, why = _last_commit(history, tip)
     elif pipeline.target_branch:
-        start, why = _since(history, printable(pipeline.target_branch), history.branch(pipeline.target_branch), tip)
+        start, why = _since(
+            history, printable(pipeline.target_branch), history.branch(pipeline.target_branch, or_local=True), tip
+        )
     else:
         name, target = history.default_branch()
         # A CI system that does not describe its push has nothing uncommitted or unpushed to show either.

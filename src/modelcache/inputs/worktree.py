@@ -9,6 +9,21 @@ from contextlib import contextmanager, suppress
 from modelcache.inputs.exclusion import Exclusion
 from modelcache.inputs.git import Git
 
+# Such a file is often untracked on purpose, with no .gitignore to say so.
+PRIVATE_FILES = (
+    ".env",
+    ".env.*",
+    "*.env",
+    ".envrc",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    "*.pem",
+    "*.key",
+    "id_rsa",
+    "id_ed25519",
+)
+
 
 @contextmanager
 def untracked_files_included(git: Git, exclusion: Exclusion) -> Iterator[None]:
@@ -35,12 +50,15 @@ def _untracked(git: Git, exclusion: Exclusion) -> list[bytes]:
     listing = git.output(
         "ls-files", "-z", "--others", "--exclude-standard", "--exclude=.model-cache/", "--full-name", ":/"
     )
+    private = Exclusion(PRIVATE_FILES)
     paths = []
     for path in listing.split(b"\0")[:-1]:
         if path.endswith(b"/"):
             exclusion.note(path, "another git repository")
         elif _is_our_output(os.path.join(os.fsencode(git.root), path)):
             exclusion.note(path, "this run's output")
+        elif private.drops(path):
+            exclusion.note(path, "untracked, and may hold secrets; git add it to include it")
         elif not exclusion.drops(path):
             paths.append(path)
     return paths
