@@ -260,6 +260,7 @@ def test_a_patch_cut_anywhere_but_between_hunks_is_an_error(changed):
         (b"--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n+z\n", "longer than it says"),
         (b"Only in CI: a note\n", "not a unified diff"),
         (b"--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n--- c\n", "cut short"),
+        (b"--- a\n+++ b\n@@ -0,0 +1,1000001 @@\n+x\n", "1,000,000 lines"),
         (b"diff --cc a\n", "combined diff"),
         (b"--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n" * 2, "more than once"),
     ],

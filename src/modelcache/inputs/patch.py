@@ -11,6 +11,7 @@ from modelcache.units import format_size
 
 # More than one request may hold, since --each-file splits it.
 MAX_DIFF_BYTES = 32_000_000
+MAX_DIFF_LINES = 1_000_000
 NO_FILE = b"/dev/null"
 PLUS, MINUS, SPACE, BACKSLASH, NEWLINE = b"+- \\\n"
 GIT_FIELDS = (
@@ -38,7 +39,7 @@ class PatchReader:
         self._source = source
         self._exclusion = exclusion
         self._hunk_header = re.compile(rb"@@ -\d{1,15}(?:,(\d{1,15}))? \+(\d{1,15})(?:,(\d{1,15}))? @@")
-        self._room = MAX_DIFF_BYTES
+        self._bytes_left, self._lines_left = MAX_DIFF_BYTES, MAX_DIFF_LINES
         self._has_messages = False
         # Excluded files count too.
         self.files_seen = 0
@@ -126,6 +127,9 @@ class PatchReader:
             if not (header := self._hunk_header.match(self._line)):
                 raise self._damaged(f"a hunk of {printable(patch.path)} has no line numbers")
             old, start, new = map(int, header.groups(b"1"))
+            self._lines_left -= max(old, new) if keep else 0
+            if self._lines_left < 0:
+                raise self._too_large(patch, f"{MAX_DIFF_LINES:,} lines")
             # A hunk that leaves no line gives the number of the line before it.
             patch.hunks.append((start + (new == 0), self._hunk_lines(patch, old, new, keep)))
         if patch.hunks and self._line[:1] in (b"+", b"-", b" ") and not self._line.startswith(b"--"):
@@ -146,9 +150,9 @@ class PatchReader:
                 break
             if keep:
                 lines.append(line)
-                self._room -= len(line)
-                if self._room < 0:
-                    raise self._too_large(patch)
+                self._bytes_left -= len(line)
+                if self._bytes_left < 0:
+                    raise self._too_large(patch, format_size(MAX_DIFF_BYTES))
         else:
             line = b""
         self._line = line
@@ -159,9 +163,9 @@ class PatchReader:
     def _damaged(self, what: str) -> UsageError:
         return UsageError(f"{self._source} is cut short or damaged: {what}; make the patch again")
 
-    def _too_large(self, patch: FilePatch) -> UsageError:
+    def _too_large(self, patch: FilePatch, limit: str) -> UsageError:
         return UsageError(
-            f"{self._source} passes the limit of {format_size(MAX_DIFF_BYTES)} for a diff at {printable(patch.path)}; "
+            f"{self._source} passes the limit of {limit} for a diff at {printable(patch.path)}; "
             "leave files out with --exclude, or choose a smaller range"
         )
 
