@@ -64,9 +64,9 @@ def test_git_settings_change_nothing(released):
     assert released.commits() == plain
 
 
-@pytest.mark.parametrize("base", [None, "v1"])
-def test_a_shallow_clone_without_tags_gives_the_same_list(released, base):
-    assert released.commits(base, env={"CI": "true"}, cwd=released.job_clone("main")) == released.commits(base)
+@pytest.mark.parametrize(("base", "depth"), [(None, 1), ("v1", 1), (None, 20)])
+def test_a_jobs_clone_without_tags_gives_the_same_list(released, base, depth):
+    assert released.commits(base, env={"CI": "true"}, cwd=released.job_clone("main", depth)) == released.commits(base)
 
 
 def test_a_branch_from_before_the_base_brings_no_released_commits_into_a_shallow_clone(repo):

@@ -102,11 +102,17 @@ def test_gitlab_merged_results(repo):
     ]
 
 
-def test_a_branch_pipeline_does_not_trust_a_default_branch_left_by_an_earlier_job(repo):
-    job = repo.job_clone("feature", depth=20)
-    repo.git("fetch", "--depth=3", "origin", "feature", cwd=job)
-    repo.git("fetch", "--depth=1", "origin", f"{repo.root}:refs/remotes/origin/main", cwd=job)
+@pytest.mark.parametrize("depth", [1, 20])
+def test_a_branch_pipeline_does_not_trust_a_default_branch_left_by_an_earlier_job(repo, depth):
+    job = repo.job_clone("feature", depth)
+    repo.git("fetch", f"--depth={depth}", "origin", f"{repo.root}:refs/remotes/origin/main", cwd=job)
     assert paths(repo.diff(env=GITLAB | {"CI_COMMIT_BRANCH": "feature"}, cwd=job)) == ["one", "two"]
+
+
+def test_a_full_clone_needs_no_remote(repo):
+    repo.git("update-ref", "refs/remotes/origin/main", repo.main)
+    repo.git("branch", "--delete", "--force", "main")
+    assert paths(repo.diff(env=GITLAB | {"CI_COMMIT_BRANCH": "feature"})) == ["one", "two"]
 
 
 @pytest.mark.parametrize(("before", "expected"), [("root", ["fork", "theirs"]), (None, ["theirs"])])

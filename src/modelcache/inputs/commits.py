@@ -44,8 +44,11 @@ def _previous_tag(history: History, tip: str) -> str:
     """The nearest tag before `tip`. A tag on `tip` itself names the release that is being made."""
     git = history.git
     # A shallow clone may lack the nearest tag even when an older one is in sight.
-    if git.shallow_commits() and not git.fetch(["--unshallow", "--tags"]):
-        raise history.missing("the previous tag")
+    if git.shallow_commits():
+        if not git.fetch(["--unshallow", "--tags"]):
+            raise history.missing("the previous tag")
+    elif history.in_ci:
+        git.fetch(["--tags"])
     own = [
         f"--exclude={tag}"
         for tag in git.words("for-each-ref", "--format=%(refname:strip=2)", "--points-at", tip, "refs/tags")

@@ -1,57 +1,52 @@
 """Finding commits and merge bases, and fetching what a shallow clone lacks for them."""
 
-from collections.abc import Iterator
+import string
+from collections.abc import Iterator, Sequence
 
 from modelcache.errors import UsageError
 from modelcache.inputs.escapes import printable
 from modelcache.inputs.git import Git
 
 DEEPENING = ("--deepen=50", "--deepen=500", "--unshallow")
-USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+USUAL_DEFAULTS = (
+    *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
+    "refs/heads/main",
+    "refs/heads/master",
+)
 
 
 class History:
     def __init__(self, git: Git, in_ci: bool) -> None:
         self.git = git
-        # Such a job fetches only its own ref, so other branches may be left over from earlier jobs on the runner.
-        self._shallow_job = in_ci and bool(git.shallow_commits())
+        # A job fetches only its own ref, so other branches and tags may be missing, or left over from earlier jobs.
+        self.in_ci = in_ci
 
     def commit(self, rev: str) -> str:
         """The ID of the commit that a user or a CI variable names."""
-        if rev[:1] in ("", "-", "+", "^") or not rev.isprintable():
-            raise UsageError(f"{rev!r} is not a revision; name a branch, a tag or a commit")
+        if rev[:1] in ("", "-", "+", "^") or ".." in rev or not rev.isprintable():
+            raise UsageError(f"{rev!r} is not a revision; name one branch, tag or commit")
         name = rev.removeprefix("refs/remotes/").removeprefix("origin/")
-        fetchable = name != "HEAD" and ".." not in name and not set(name) & set("~^:*?[{\\ ")
-        if fetchable and name != rev:
+        is_name = name != "HEAD" and not set(name) & set("~^:*?[{\\ ")
+        if is_name and name != rev:
             return self.branch(name)
-        if found := self.git.commit(rev) or (fetchable and self._fetch(name)):
+        if found := self.git.commit(rev) or (is_name and self._fetch(name)):
             return found
-        for _ in self._deepening(self.git.head):
-            if found := self.git.commit(rev):
-                return found
+        # More history can reveal HEAD~30 or an abbreviated ID, but not a misspelt name.
+        if not is_name or set(name) <= set(string.hexdigits):
+            for _ in self._deepening(self.git.head):
+                if found := self.git.commit(rev):
+                    return found
         raise self.missing(f"the commit {printable(rev)}")
 
     def branch(self, name: str, or_local: bool = False) -> str:
         """The tip of a branch of origin."""
         ref = f"refs/remotes/origin/{name}"
-        found = "" if self._shallow_job else self.git.commit(ref)
-        if found := found or self._fetch(f"+refs/heads/{name}:{ref}"):
-            return found
-        if or_local and not self._shallow_job and (found := self.git.commit(f"refs/heads/{name}")):
-            return found
-        raise self.missing(f"the branch {printable(name)}")
+        refs = [ref, f"refs/heads/{name}"] if or_local else [ref]
+        return self._tip(refs, f"+refs/heads/{name}:{ref}", f"the branch {printable(name)}")
 
-    def default_branch(self) -> tuple[str, str]:
-        """The name and the tip of the default branch, where no CI variable names it."""
-        refs = {f"refs/{'remotes' if '/' in name else 'heads'}/{name}": name for name in USUAL_DEFAULTS}
-        listed = [] if self._shallow_job else self.git.words("for-each-ref", "--format=%(refname) %(objectname)", *refs)
-        tips = dict(zip(listed[::2], listed[1::2], strict=True))
-        for ref, name in refs.items():
-            if ref in tips:
-                return name, tips[ref]
-        if tip := self._fetch("HEAD"):
-            return "origin/HEAD", tip
-        raise self.missing("the default branch")
+    def default_branch(self) -> str:
+        """The tip of the default branch, where no CI variable names it."""
+        return self._tip(USUAL_DEFAULTS, "HEAD", "the default branch")
 
     def merge_base(self, target: str, head: str) -> str:
         if target == head:
@@ -83,6 +78,20 @@ class History:
             "clone in full with GIT_DEPTH: 0 on GitLab or fetch-depth: 0 on GitHub, or run git fetch --unshallow"
         )
 
+    def _tip(self, refs: Sequence[str], wanted: str, what: str) -> str:
+        """The first of `refs` that exists, or what origin has for `wanted`. In CI, origin is asked first."""
+        found = self._fetch(wanted) if self.in_ci else ""
+        if not found and not self._is_shallow_job():
+            listed = self.git.words("for-each-ref", "--format=%(refname) %(objectname)", *refs)
+            tips = dict(zip(listed[::2], listed[1::2], strict=True))
+            found = next((tips[ref] for ref in refs if ref in tips), "")
+        if found := found or ("" if self.in_ci else self._fetch(wanted)):
+            return found
+        raise self.missing(what)
+
+    def _is_shallow_job(self) -> bool:
+        return self.in_ci and bool(self.git.shallow_commits())
+
     def _has_one_way_in(self, base: str, head: str) -> bool:
         """Whether all of the range descends from `base`. Any other commit could be an ancestor of it, out of sight."""
         if not self.git.shallow_commits():
@@ -96,7 +105,7 @@ class History:
 
     def _fetch(self, wanted: str) -> str:
         # A depth can hide history that is already here, so it is only for a job's own shallow clone.
-        fetched = self.git.fetch(["--depth=1"] if self._shallow_job else [], wanted)
+        fetched = self.git.fetch(["--depth=1"] if self._is_shallow_job() else [], wanted)
         return self.git.commit(wanted.partition(":")[2] or "FETCH_HEAD") if fetched else ""
 
     def _attempts(self, *commits: str) -> Iterator[None]:

@@ -42,10 +42,10 @@ def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, s
             history, printable(pipeline.target_branch), history.branch(pipeline.target_branch, or_local=True), tip
         )
     else:
-        name, target = history.default_branch()
+        target = history.default_branch()
         # A CI system that does not describe its push has nothing uncommitted or unpushed to show either.
         pushed = in_ci(env) and target == tip
-        start, why = _last_commit(history, tip) if pushed else _since(history, name, target, tip)
+        start, why = _last_commit(history, tip) if pushed else _since(history, "the default branch", target, tip)
     return Range(start, "" if uncommitted else tip, why)
 
 
