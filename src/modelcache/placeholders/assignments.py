@@ -6,9 +6,11 @@ from modelcache.placeholders.secret_values import (
     NAME_HINTS,
     is_location,
     is_reference,
+    is_scrambled,
     is_sentence,
     is_stand_in,
     looks_random,
+    mixes_characters,
     secret_kind,
 )
 from modelcache.placeholders.span import Span, compiled
@@ -21,8 +23,13 @@ _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken) )?"
 _QUOTED = r"""[bru]?(\\?["'`])""" + _SCHEME + r"((?:(?!\1)(?:\\.|.)){1,4000}+)\1"
 # A bare value ends at a space, a quote, an escaped line break, a closing tag, or the next field of a query string.
 _BARE = _SCHEME + r"""((?:[^\s"'`\\&;,<]++|[&;,](?![\w ]{1,30}=)|<(?!/)|\\(?![nrt"'\\]))*+)"""
-_CODE = r"[*&!(\[-]*[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*"
-_LOGIN = r"""://([^\s/:@"'<>]*+)(?::([^\s/"'<>]+))?@(?=[\w\[$%{])"""
+_AFTER_NAME = (
+    r"[(\[)]|<(?!/)",  # A call, a subscript, a last argument or a generic type.
+    r"(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)++(?![!@#$%^&*])",  # An attribute.
+    r"(?: ?\| ?\w+)* -?[%}]\}",  # The end of a template tag.
+)
+_CODE = rf"[*&!]?[A-Za-z_]\w*+(?:{'|'.join(_AFTER_NAME)})|[(\[{{<]\w*"
+_LOGIN = r"""://([^\s/:@"'<>]*+)(?::([^\s/"'<>]+|(?!\d*/)[\w+/=]{1,100}+))?@(?=[\w\[$%{])"""
 _CURL_LOGIN = r""" (?:-u ?|--user[ =])["']?[^\s:"']{1,100}:([^\s"']+)"""
 
 
@@ -61,8 +68,8 @@ def find_logins(text: str) -> Iterator[Span]:
 def _has_login(text: str) -> bool:
     at = 0
     while (at := text.find("://", at) + 3) > 2:
-        slash = text.find("/", at)
-        if text.find("@", at, slash if slash > 0 else None) > 0:
+        authority = text[at : at + 300].partition("/")[0]
+        if "@" in authority or ":" in authority or len(authority) == 300:
             return True
     return False
 
@@ -71,8 +78,10 @@ def _value_start(text: str, lead: str, name: str, name_end: int) -> int | None:
     """Where the value begins, if the name is given one: by a sign, as a command's option, or as an XML element."""
     following = text[name_end : name_end + 40].lstrip("\\\"'] \t")
     if following.startswith((":", "=", "?=", "!=")):
-        is_placeholder = lead == "[" and name == "secret"
-        sign = None if is_placeholder or following.startswith("::") else compiled(_SIGN).match(text, name_end)
+        is_label = following[0] == ":" and (
+            name == "PASS" or (lead, name) == ("[", "secret")
+        )  # A test or a placeholder.
+        sign = None if is_label or following.startswith("::") else compiled(_SIGN).match(text, name_end)
         return sign.end() if sign else None
     is_option = name.startswith("--") and text.startswith(" ", name_end) and not following.startswith("-")
     is_element = lead == "<" and text.startswith(">", name_end)
@@ -85,21 +94,36 @@ def _read_value(text: str, start: int, kind: str, is_setting: bool) -> tuple[int
         if _is_secret(quoted[2], kind, is_quoted=True):
             return *quoted.span(2), True
         return start, start, False
+    if code := _code_at(text, start):
+        return start, start + len(code), False
     bare = compiled(_BARE).match(text, start)
     assert bare is not None  # It can match the empty text.
-    start, value = bare.start(1), bare[1].rstrip(",;:.)]}")
-    code = compiled(_CODE).match(value)
-    if code and _is_code(code[0], value[code.end() :]):
-        return start, start + code.end(), False
-    if value.startswith(("{", "[", "(", "<")) and not looks_random(value):
-        return start, start, False
-    return start, start + len(value), not is_reference(bare[1]) and _is_secret(value, kind, is_quoted=is_setting)
+    value = bare[1].rstrip(",;:.)]}")
+    is_assigned_name = "=" in text[start - 2 : start] and _is_variable(value)
+    is_code = not is_setting and (is_assigned_name or (kind in ("token", "key") and _names_a_secret(value)))
+    is_secret = not is_code and _is_secret(value, kind, is_quoted=is_setting) and not is_reference(bare[1])
+    return bare.start(1), bare.start(1) + len(value), is_secret
 
 
-def _is_code(name: str, rest: str) -> bool:
-    """Whether a bare value is a call, a subscript or an attribute."""
-    is_expression = rest.startswith(("(", "[", "<")) or "." in name or "::" in name or "->" in name
-    return is_expression and not looks_random(name + rest[:8])
+def _code_at(text: str, start: int) -> str:
+    """The opening of a bare value that is a call, a subscript, an attribute or a nested structure, else ""."""
+    code = compiled(_CODE).match(text, start)
+    if code is None or (mixes_characters(code[0]) and not _names_a_secret(code[0][:-1])):
+        return ""
+    word = text[start : start + 40].split()[0]
+    is_password = any(mark in word for mark in "!@#$%^&?") and not any(quote in word for quote in "\"'`")
+    return "" if is_password and is_scrambled(word) else code[0]
+
+
+def _is_variable(value: str) -> bool:
+    """Whether a bare value reads as a name in snake_case, as "sha256_digest" does and "summer_2024" does not."""
+    is_name = "_" in value and value.isidentifier() and (value.islower() or value.isupper())
+    return is_name and not value[-2:].isdigit() and not looks_random(value)
+
+
+def _names_a_secret(value: str) -> bool:
+    """Whether a bare value is itself a name or a type for one, such as "v2_session_token" or "Ed25519PrivateKey"."""
+    return value.isidentifier() and any(hint in value or hint.title() in value for hint in NAME_HINTS)
 
 
 def _is_literal(value: str) -> bool:
@@ -113,8 +137,9 @@ def _is_secret(value: str, kind: str, is_quoted: bool) -> bool:
         return kind == "password" and value.isascii() and not is_sentence(value)
     has_digit = any(map(str.isdigit, value))
     if kind in ("token", "key"):  # Parsers and dictionaries have tokens and keys too.
-        return value.isascii() and ((len(value) >= 8 and looks_random(value)) or (len(value) >= 16 and has_digit))
+        is_long_code = len(value) >= (12 if value.isalnum() else 16) and has_digit and "." not in value
+        return value.isascii() and (is_long_code or (len(value) >= 8 and looks_random(value)))
     if has_digit or looks_random(value) or any(mark in value[1:] for mark in "!@#$%^&*"):
         return True
     # One plain word is a variable or a type unless it is quoted, and a label if it names the field again.
-    return is_quoted and value.isascii() and not value.istitle() and not any(h in value.lower() for h in NAME_HINTS)
+    return is_quoted and value.isascii() and "passw" not in value.lower() and "secret" not in value.lower()

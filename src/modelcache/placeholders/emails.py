@@ -8,7 +8,7 @@ _COMMON_ENDINGS = frozenset({"com", "org", "net", "edu", "gov", "io", "co", "de"
 # What follows the last dot in icon@2x.png, getty@tty1.service and weights@inputs.values.
 _OTHER_ENDINGS = (
     " png jpg jpeg gif svg webp avif ico pdf js mjs cjs jsx ts tsx css scss html json yml yaml toml xml txt log lock "
-    "map gz tgz zip whl jar patch diff rb conf service socket timer target slice mount "
+    "map gz tgz zip whl jar patch diff rb py sh md utf conf service socket timer target slice mount "
     "data values grad real imag shape weight weights bias transpose mt "
 )
 _OBJECTS = frozenset({"self", "this", "cls", "np", "numpy", "torch", "tf", "jnp"})
@@ -20,7 +20,8 @@ _LAST_CYRILLIC = "\u052f"
 def find_emails(text: str) -> list[Span]:
     """The local part of every address that may be a real person's."""
     at = text.find("@", 1)
-    while at > 0 and not _is_local(text[at - 1]):  # Decorators and diff labels need no regex.
+    # Decorators and diff labels need no regex.
+    while at > 0 and (not _is_local(text[at - 1]) or text[at - 2 : at] in (" +", " -")):
         at = text.find("@", at + 1)
     if at < 0:
         return []
@@ -28,7 +29,7 @@ def find_emails(text: str) -> list[Span]:
     for match in compiled(_DOMAIN).finditer(text, at):
         at = match.start()
         start = _local_start(text, at)
-        is_call = text.startswith(("(", "["), match.end())
+        is_call = text.startswith(("(", "[", "_"), match.end())
         if _is_address(text[start:at], match[1], is_call) and not _is_user_name(text, start):
             spans.append((start, at, "email"))
     return spans

@@ -1,13 +1,19 @@
 """Judges whether a name announces a secret, and whether a value could be one."""
 
 from functools import cache, lru_cache
-from itertools import pairwise
 
 from modelcache.placeholders.span import compiled
 
 # Every name that secret_kind() accepts holds one of these.
 NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "webhook")
 
+_LOWER = b"abcdefghijklmnopqrstuvwxyz"
+_SYMBOLS = b"!@#$%^&*()=+[]{}<>,;:?~|"
+# Each character's sort: "a", "A", "0" or "!".
+_SORTS = bytes.maketrans(
+    _LOWER + _LOWER.upper() + b"123456789" + _SYMBOLS, b"a" * 26 + b"A" * 26 + b"0" * 9 + b"!" * len(_SYMBOLS)
+)
+_LETTERS = bytes(byte if byte in _LOWER else ord(" ") for byte in bytes(range(256)).lower())
 _PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "pwd")
 _TOKEN_ENDINGS = ("token", "credential", "credentials", "authorization", "apikey", "secretkey", "accesskey", "authkey")
 # Words that may follow the telling one, as in SECRET_KEY_BASE and DB_PASSWORD_PROD.
@@ -20,28 +26,17 @@ _OPEN_KEYS = " cache public pub publishable project issue gpg primary foreign so
 _OPEN_TOKENS = " page next continuation pagination sync cancel key "
 # The stuff of examples, defaults and messages. A value made only of these protects nothing.
 _STAND_INS = (
-    "a access admin an and api app auth bad bar baz be bearer change changeit changeme ci database db default demo dev "
-    "dummy empty enter example fake false filtered foo for gitlab goes guest here hidden in insert invalid is key "
-    "keys local localhost mariadb masked me minio mock mongo must my mysql needed new nil no none not null of old "
-    "ollama openai optional or pass passphrase passwd password placeholder please postgres postgresql pw pwd rabbitmq "
-    "real redacted redis replace required root runner sample secret sk some str string super test testing the this "
-    "to todo token true undefined unset unused user username value with wrong x yes your"
+    "a access admin an and api app auth bad bar baz be bearer change changeit changeme ci confirm database db default "
+    "demo dev dummy empty enter example fake false filtered foo for forgot gitlab goes guest here hidden in insert "
+    "invalid is key keys local localhost mariadb masked me minio mock mongo must my mysql needed new nil no none not "
+    "null of old ollama openai optional or pass passphrase passwd password placeholder please postgres postgresql pw "
+    "pwd rabbitmq real redacted redis repeat replace required reset root runner sample secret sk some str string "
+    "super test testing the this to todo token true undefined unset unused update user username value with wrong x "
+    "yes your "
 )
-_REFERENCE_MARKS = (
-    "{{",
-    "}}",
-    "{%",
-    "%}",
-    "{#",
-    "#}",
-    "${",
-    "$(",
-    "#{",
-    "<%",
-    "[secret:",
-    "[volatile:",
-    "masked-email-",
-)
+# The openings of template tags and of placeholders. No span may cut through either.
+_TAGS = ("{{", "{%", "{#", "[secret:", "[volatile:", "masked-email-")
+_EXPANSIONS = ("}}", "%}", "#}", "${", "$(", "#{", "<%")
 _REFERENCE = r"[$@:][A-Za-z_][\w.:]*|\$\d|%\w+%|.*%(?:\(\w+\))?[srd]\W*|.*\{[\w.!:\[\]]*\}.*|<.*>|\[.*\]|\*\w+"
 
 
@@ -69,22 +64,26 @@ def is_stand_in(value: str) -> bool:
     if len(set(value)) < 3 or "..." in value or "***" in value:
         return True
     words = _words(value)
-    digits = "".join(filter(str.isdigit, value))
-    return digits in "1234567890" and bool(words or digits) and all(map(_is_stock_word, words))
+    digits = "".join(filter(str.isdigit, value[:200]))
+    return value.isascii() and digits in "1234567890" and bool(words or digits) and all(map(_is_stock_word, words))
 
 
 def is_sentence(value: str) -> bool:
     """Whether words with spaces between them are a message rather than a passphrase."""
+    if any(map(mixes_characters, value[:200].split())):
+        return False
     return value[0].isupper() or not value[-1].isalnum() or not _stand_ins().isdisjoint(_words(value))
 
 
 def is_reference(value: str) -> bool:
     """Whether the value only says where the secret comes from: a variable, a template tag or a placeholder."""
-    if any(mark in value for mark in _REFERENCE_MARKS):
+    if any(tag in value for tag in _TAGS):
         return True
-    if len(value) > 200 or not any(mark in value for mark in "$@:%{<[*"):
+    if not any(mark in value for mark in "$@:%{}<[*") or is_scrambled(value):
         return False
-    return compiled(_REFERENCE).fullmatch(value) is not None and not looks_random(value[1:])
+    if any(mark in value for mark in _EXPANSIONS):
+        return True
+    return len(value) <= 200 and bool(compiled(_REFERENCE).fullmatch(value)) and not looks_random(value[1:])
 
 
 def is_location(value: str) -> bool:
@@ -99,36 +98,37 @@ def is_location(value: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    """Whether the value seems generated: words and identifiers keep to one sort of character for longer."""
-    sample = value[:200]
-    sorts = [_sort(character) for character in sample]
-    changes = sum(
-        first != second and "-" not in (first, second) and (first, second) != ("A", "a")
-        for first, second in pairwise(sorts)
-    )
-    if changes >= 3 and changes * 9 >= len(sample) * 2:
+    """Whether the value seems generated: mixed characters, digits among letters, or letters that no one could say."""
+    if mixes_characters(value) or is_scrambled(value):
         return True
-    if sorts.count("0") >= 8 and changes >= 1:
+    words = _words(value)
+    if words and sum(map(str.isdigit, value[:200])) >= 8 and value.isalnum():
         return True
-    return any(len(word) >= 12 and sum(map(word.count, "aeiouy")) * 4 <= len(word) for word in _words(sample))
+    return any(len(word) >= 12 and sum(map(word.count, "aeiouy")) * 4 <= len(word) for word in words)
 
 
-def _sort(character: str) -> str:
-    if character.isalpha():
-        return "A" if character.isupper() else "a"
-    return "0" if character.isdigit() else "-"
+def mixes_characters(value: str) -> bool:
+    """Whether case and digits alternate more often than they do in words and identifiers."""
+    sorts = value[:200].encode("ascii", "replace").translate(_SORTS)
+    changes = sum(map(sorts.count, (b"aA", b"a0", b"A0", b"0a", b"0A", b"AAa")))
+    return changes >= 3 and changes * 9 >= len(sorts) * 2
+
+
+def is_scrambled(value: str) -> bool:
+    """Whether letters, digits and symbols alternate as in a generated password, and more than in the densest code."""
+    sorts = value[:200].encode("ascii", "replace").translate(_SORTS)
+    changes = sum(map(sorts.count, (b"aA", b"a0", b"A0", b"0a", b"0A", b"a!", b"A!", b"0!", b"!a", b"!A", b"!0")))
+    return len(sorts) >= 10 and changes * 5 >= len(sorts) * 2 and (b"0" in sorts or (b"a" in sorts and b"A" in sorts))
 
 
 def _words(text: str) -> list[str]:
     """The lower-cased words of snake_case, kebab-case or camelCase text."""
-    letters = []
-    previous = ""
-    for character in text[:200]:
-        if character.isupper() and previous.islower():
-            letters.append(" ")
-        letters.append(character if character.isalpha() else " ")
-        previous = character
-    return "".join(letters).lower().split()
+    letters = text[:200].encode("ascii", "replace")
+    sorts = letters.translate(_SORTS).replace(b"aA", b"a^").replace(b"AAa", b"A^a")
+    words = letters.translate(_LETTERS).decode()
+    while (at := sorts.rfind(b"^")) > 0:
+        words, sorts = f"{words[:at]} {words[at:]}", sorts[:at]
+    return words.split()
 
 
 @cache

@@ -1,7 +1,7 @@
 """Finds secrets in text: by their shape, by where they stand, and by the job's own variables."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 
 from modelcache.placeholders.assignments import find_assigned, find_logins
 from modelcache.placeholders.private_keys import find_private_keys
@@ -19,6 +19,9 @@ from modelcache.placeholders.token_shapes import find_tokens
 _SHORTEST_VALUE = 8
 # Below this, a value of plain words is likely to be in the text for other reasons.
 _SHORTEST_PHRASE = 16
+_KINDS_BY_PLACE = ("password", "secret", "token", "key")
+# Each costs a pass over the text.
+_MAX_REPEATED_VALUES = 64
 
 
 class SecretScanner:
@@ -40,18 +43,31 @@ class SecretScanner:
             find_tokens(text, ascii_text),
             find_logins(text),
             find_assigned(text, ascii_text),
-            self._find_variables(text),
         ):
+            kinds.setdefault((start, end), kind)
+        for start, end, kind in chain(_find_repeats(text, kinds), self._find_variables(text)):
             kinds.setdefault((start, end), kind)
         return [(start, end, kind) for (start, end), kind in kinds.items()]
 
     def _find_variables(self, text: str) -> Iterator[Span]:
         for spelling, name, value in self._suspects:
             if spelling in text and is_secret_variable(name, value):
-                end = 0
-                while (start := text.find(spelling, end)) >= 0:
-                    end = start + len(spelling)
-                    yield start, end, "variable"
+                yield from _occurrences(text, spelling, "variable")
+
+
+def _find_repeats(text: str, found: dict[tuple[int, int], str]) -> Iterator[Span]:
+    """A distinctive value that a name or a URL gave away is just as secret where it stands alone."""
+    values = {text[start:end]: kind for (start, end), kind in found.items() if kind in _KINDS_BY_PLACE}
+    for value, kind in islice(values.items(), _MAX_REPEATED_VALUES):
+        if is_secret_variable("PASSWORD", value) and (kind == "password" or looks_random(value)):
+            yield from _occurrences(text, value, kind)
+
+
+def _occurrences(text: str, value: str, kind: str) -> Iterator[Span]:
+    end = 0
+    while (start := text.find(value, end)) >= 0:
+        end = start + len(value)
+        yield start, end, kind
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -69,7 +85,8 @@ def is_secret_variable(name: str, value: str) -> bool:
     if is_reference(value):
         return False
     is_plain = value.isdigit() or all(character.isalpha() or character in " ._-" for character in value)
-    return len(value) >= _SHORTEST_PHRASE or not is_plain
+    is_mixed_case = value[1:] not in (value[1:].lower(), value[1:].upper())
+    return len(value) >= _SHORTEST_PHRASE or is_mixed_case or not is_plain
 
 
 def _inner_kind(name: str) -> str | None:
