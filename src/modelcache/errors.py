@@ -1,5 +1,7 @@
 """The failures that users can meet, each with its exit code."""
 
+from collections.abc import Iterable
+
 
 class ModelcacheError(Exception):
     """A failure whose message is one line that names the cause and, where there is one, the remedy."""
@@ -11,6 +13,10 @@ class UsageError(ModelcacheError):
     """Bad usage, prompt file, input or settings."""
 
     exit_code = 2
+
+
+class TemplateError(UsageError):
+    """A template cannot be rendered, which no other item of a fan-out would get past either."""
 
 
 class StoreError(ModelcacheError):
@@ -29,6 +35,8 @@ class ReplyError(ModelcacheError):
     """The reply cannot be used, and asking again is unlikely to help: a refusal, say."""
 
     exit_code = 4
+    # How many replies were turned down in all, repairs included.
+    rejected = 1
 
 
 class CutOffError(ReplyError):
@@ -49,3 +57,18 @@ class QuotaError(ModelcacheError):
     """The quota is used up."""
 
     exit_code = 6
+
+
+class StoppedError(ModelcacheError):
+    """A signal ended the run before this call began."""
+
+    exit_code = 130
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    nearest = get_close_matches(name, names, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"

@@ -32,6 +32,8 @@ class Reply(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0.0
+    # How many earlier replies broke the contract before this one met it.
+    rejected: int = 0
     # Why this reply may be delivered but not stored.
     uncacheable: str = ""
 

@@ -1,0 +1,60 @@
+"""Getting a reply that meets its contract: call, read, check, and ask for a repair."""
+
+from collections.abc import Callable
+from typing import Any
+
+from modelcache import jsontext
+from modelcache.contract import check_value
+from modelcache.errors import ContractError
+from modelcache.placeholders.marks import marks_in
+from modelcache.providers import follow_up, to_wire
+from modelcache.providers.client import ModelClient
+from modelcache.providers.routes import Route
+from modelcache.question import Question, Reply, is_plain_text
+from modelcache.replies import read_answer
+
+Check = Callable[[Any], None]
+
+
+def ask_model(client: ModelClient, route: Route, question: Question, repairs: int, check: Check | None = None) -> Reply:
+    """`check` stands in for validating the value against the question's contract."""
+    wire = to_wire(question, route)
+    attempts: list[Reply] = []
+    while True:
+        attempts.append(reply := client.complete(route, wire))
+        try:
+            value = read_answer(reply.value, question.contract)
+            check_answer(value, question, check)
+        except ContractError as error:
+            if len(attempts) > repairs:
+                raise broken_contract(error, len(attempts)) from None
+            form = "the corrected text" if is_plain_text(question.contract) else "the corrected answer"
+            wire = follow_up(route, wire, reply.value, f"That reply was rejected: {error}. Reply with {form} only.")
+        else:
+            return reply._replace(
+                value=value,
+                input_tokens=sum(attempt.input_tokens for attempt in attempts),
+                output_tokens=sum(attempt.output_tokens for attempt in attempts),
+                seconds=sum(attempt.seconds for attempt in attempts),
+                rejected=len(attempts) - 1,
+            )
+
+
+def check_answer(value: Any, question: Question, check: Check | None = None) -> None:
+    if used := marks_in(jsontext.strings(value), question.label_prefix):
+        texts = [question.system, question.prompt, *jsontext.strings([question.parameters, question.contract])]
+        if stray := used - marks_in(texts, question.label_prefix):
+            raise ContractError(f"it has {min(stray)[:100]}, which is not a placeholder or label of the request")
+    if check:
+        check(value)
+    elif question.contract is not None:
+        check_value(value, question.contract)
+
+
+def broken_contract(cause: ContractError, replies: int) -> ContractError:
+    error = ContractError(
+        f"the model's reply broke its contract{f' {replies} times' if replies > 1 else ''}: {cause}; "
+        "nothing was stored. Try a stronger model or more --repairs"
+    )
+    error.rejected = replies
+    return error

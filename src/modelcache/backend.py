@@ -1,0 +1,48 @@
+"""What a run needs of whatever holds its cache and calls its model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from modelcache.budget import Budget
+from modelcache.outcome import Outcome
+from modelcache.prompt.file import Prompt
+from modelcache.settings import Settings
+from modelcache.task import Task
+
+# Misses that are answered together, each with the outcome of looking it up.
+Batch = Sequence[tuple[Task, Outcome]]
+
+
+class RunContext(NamedTuple):
+    """A run's settings, with the flags, the prompt file, the environment and the config file already weighed."""
+
+    settings: Settings
+    prompt: Prompt
+    model: str | None
+    cache_dir: str
+    trust_committed: bool
+    timeout: float
+    retries: int
+    repairs: int
+    jobs: int
+    # The most bytes of prompts in one call, or None without --pack.
+    pack_size: int | None
+    budget: Budget
+    warn: Callable[[str], None]
+
+
+class Backend(Protocol):
+    def look(self, tasks: Sequence[Task]) -> list[Outcome]:
+        """A hit or a miss for each task. This calls no model and writes nothing."""
+
+    def explain(self, task: Task) -> tuple[str, Mapping[str, str]]:
+        """The text whose SHA-256 is the task's key, and the parts that went into it."""
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        """The positions of the misses that go into each call."""
+
+    def answer(self, batch: Batch) -> list[Outcome]:
+        """Called from several threads. A failure is an outcome with an error."""
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """Count the run for `stats`."""

@@ -1,0 +1,41 @@
+"""How many requests may go to the model, and how fast."""
+
+import threading
+import time
+
+from modelcache.errors import ModelcacheError, UnansweredError
+
+
+class Budget:
+    def __init__(self, max_calls: int | None = None, rpm: float | None = None) -> None:
+        self.calls = 0
+        self._max_calls = max_calls
+        self._interval = 60 / rpm if rpm else 0.0
+        self._next_turn = 0.0
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._why_stopped: ModelcacheError | None = None
+
+    def spend(self) -> None:
+        """Wait for the turn of one request, or raise the reason why it may not be made."""
+        with self._lock:
+            self.check()
+            self.calls += 1
+            now = time.monotonic()
+            turn = max(now, self._next_turn)
+            self._next_turn = turn + self._interval
+        if turn > now and self._stopped.wait(turn - now):
+            with self._lock:
+                self.calls -= 1
+            self.check()
+
+    def check(self) -> None:
+        if self._why_stopped:
+            raise type(self._why_stopped)(str(self._why_stopped))
+        if self._max_calls is not None and self.calls >= self._max_calls:
+            raise UnansweredError(f"--max-calls {self._max_calls} is spent; run again to go on from here")
+
+    def stop(self, why: ModelcacheError) -> None:
+        """Refuse every request that has not begun."""
+        self._why_stopped = self._why_stopped or why
+        self._stopped.set()

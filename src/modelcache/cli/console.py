@@ -1,0 +1,66 @@
+"""Printing. Replies go to stdout and all else to stderr, and no text takes effect in a terminal or a CI log."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from modelcache import jsontext
+from modelcache.errors import UsageError
+
+_CONTROLS = {code: f"\\u{code:04x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+_warned: set[str] = set()
+
+
+def status(message: str) -> None:
+    """One line on stderr."""
+    _write(sys.stderr, f"modelcache: {inert(' '.join(message.splitlines()))}\n")
+
+
+def warn(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        status(f"warning: {message}")
+
+
+def error(message: str) -> None:
+    status(f"error: {message}")
+
+
+def print_text(text: str, *, is_json: bool = False) -> None:
+    """Print on stdout. A file gets the text exactly, and JSON keeps its value wherever it goes."""
+    try:
+        is_file = stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+        _write(sys.stdout, text if is_file else inert(text, is_json=is_json))
+    except OSError as failure:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python fails again as it exits.
+        if not isinstance(failure, BrokenPipeError):
+            raise UsageError(f"cannot write to stdout: {failure.strerror}") from None
+
+
+def print_json(value: Any) -> None:
+    print_text(jsontext.dumps(value) + "\n", is_json=True)
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
+    return "".join(f"{indent}{' '.join(line.splitlines()).rstrip()}\n" for line in lines)
+
+
+def inert(text: str, *, is_json: bool = False) -> str:
+    """Show control characters as escapes, which also disarms GitLab's section markers, and disarm GitHub's commands."""
+    text = text.replace("\r\n", "\n")
+    if not text.replace("\n", "").isprintable():
+        text = text.translate(_CONTROLS)
+    if os.environ.get("GITHUB_ACTIONS"):
+        text = text.replace("##[", "#\\u0023[" if is_json else "##\\[")
+        text = re.sub(r"(?m)^([^\S\n]*)(?=::.*::)", r"\1\\", text)
+    return text
+
+
+def _write(stream: TextIO, text: str) -> None:
+    stream.buffer.write(text.encode(errors="backslashreplace"))
+    stream.buffer.flush()

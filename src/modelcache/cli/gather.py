@@ -1,0 +1,185 @@
+"""From the flags to the variables that all items share, and the items themselves."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import BinaryIO
+
+from modelcache.cli import console
+from modelcache.cli.run_flags import RunFlags
+from modelcache.errors import UsageError
+from modelcache.files import open_input, read_stream, read_text
+from modelcache.runner import Item
+from modelcache.task import TaskMaker, Value
+
+
+def pairs(flag: str, arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if not equals or not name:
+            # The argument is not shown: one without a name may be a secret.
+            raise UsageError(f"{flag} takes NAME=VALUE")
+        yield name, value
+
+
+class Inputs:
+    def __init__(self, flags: RunFlags, maker: TaskMaker, env: Mapping[str, str], say: Callable[[str], None]) -> None:
+        self._flags, self._prompt, self._template, self._env, self._say = flags, maker.prompt, maker.template, env, say
+        self.variables: dict[str, str] = {}
+        # Empty when there is nothing to ask.
+        self.items: list[Item] = []
+        # Each item's path below --output-dir.
+        self.output_names: dict[str, str] = {}
+        # Every file that is read, so that none is written over.
+        self.files = [path for path in (flags.input, flags.diff_file, flags.job_log, self._prompt.path) if path]
+        self.files += self._template.included_files
+        self.left_out: list[tuple[str, str]] = []
+        self._filled_by: dict[str, str] = {}
+        self._stdin_is_read = False
+        _check_encoding(flags.encoding)
+        self._read_variables()
+        if flags.each:
+            self._list_files()
+        else:
+            self._read_inputs()
+
+    def _read_variables(self) -> None:
+        flags = self._flags
+        for flag, arguments in (("--var", flags.var), ("--volatile", flags.volatile), ("--var-file", flags.var_file)):
+            for name, value in pairs(flag, arguments):
+                self._claim(name, flag)
+                if flag == "--var-file":
+                    self.files.append(value)
+                    value = self._read(value)
+                self.variables[name] = _not_empty(value, f"{flag} input") if name == "input" else value
+                if not self._template.uses(name) and name not in self._prompt.volatile:
+                    console.warn(f"{self._prompt.name} does not use {flag} {name}")
+
+    def _read_inputs(self) -> None:
+        flags = self._flags
+        values: dict[str, Value] = {}
+        if flags.input is not None:
+            name = self._target("--input", "input")
+            values[name] = _not_empty(self._read(flags.input), _describe(flags.input))
+        if flags.job_log is not None:
+            name = self._target("--job-log", "input")
+            values[name] = self._read_job_log(flags.job_log)
+        self._read_commits()
+        diff_name = self._target("--diff", "diff", "input") if flags.diff or flags.diff_file is not None else None
+        if "input" in self._template.variables and "input" not in self._filled_by:
+            values.update(self._piped_input())
+        if diff_name is None:
+            self.items = [Item("", lambda: values)]
+        else:
+            self._read_diff(diff_name, values)
+
+    def _piped_input(self) -> dict[str, str]:
+        """Stdin that holds nothing gives no value, so the template's default, or its error, applies."""
+        if not sys.stdin or sys.stdin.isatty() or self._stdin_is_read or not (text := self._read("-")):
+            return {}
+        return {"input": _not_empty(text, "stdin")}
+
+    def _read_job_log(self, path: str) -> str:
+        from modelcache.inputs.joblog import clean_job_log
+
+        with self._open(path) as stream:
+            text, cut = clean_job_log(stream)
+        if cut:
+            self._say(f"{_describe(path)}: {cut}")
+        return _not_empty(text, _describe(path))
+
+    def _read_commits(self) -> None:
+        if self._flags.commits:
+            from modelcache.inputs.commits import read_commits
+
+            name = self._target("--commits", "commits", "input")
+            text, span = read_commits(self._flags.base, self._flags.head, self._env)
+            self.variables[name] = _not_empty(text, f"the list of commits in {span}")
+            self._say(f"commits: {span}")
+
+    def _read_diff(self, name: str, values: dict[str, Value]) -> None:
+        from modelcache.inputs.diff import read_diff, read_patch
+
+        flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
+        if flags.diff_file is None:
+            change = read_diff(flags.base, flags.head, exclude, self._env)
+        else:
+            with self._open(flags.diff_file) as stream:
+                change = read_patch(stream.read(), _describe(flags.diff_file), exclude)
+        self._say(f"diff: {change.range}")
+        self._leave_out(change.left_out)
+        if flags.each_file:
+            self._claim("path", "--each-file")
+            self.output_names = {file.path: file.path for file in change.files}
+            self.items = [Item(f.path, partial(dict, {**values, name: [f], "path": f.path})) for f in change.files]
+        elif change.files:
+            self.items = [Item("", lambda: {**values, name: change.files})]
+
+    def _list_files(self) -> None:
+        from modelcache.inputs.each import find_files
+
+        flags = self._flags
+        name = self._target("--each", "input")
+        self._claim("path", "--each")
+        self._read_commits()
+        self.output_names, left_out = find_files(flags.each, [*self._prompt.exclude, *flags.exclude], flags.output_dir)
+        self._leave_out(left_out)
+        self.files += self.output_names
+
+        def read(path: str) -> dict[str, str]:
+            if not path.isprintable():
+                raise UsageError(f"the file name {path!a} is not printable UTF-8 text; rename or --exclude it")
+            return {name: _not_empty(read_text(path, flags.encoding), path), "path": path}
+
+        self.items = [Item(path, partial(read, path)) for path in self.output_names]
+
+    def _leave_out(self, files: Sequence[tuple[str, str]]) -> None:
+        self.left_out += files
+        for path, why in files:
+            self._say(f"left out {path}: {why}")
+
+    def _target(self, flag: str, *names: str) -> str:
+        """The variable that a flag fills: the first of its names that the template uses."""
+        name = next((name for name in names if name in self._template.variables), names[0])
+        if not self._template.uses(name):
+            wanted = " or ".join(f"{{{{ {name} }}}}" for name in names)
+            raise UsageError(
+                f"{self._prompt.name} never uses {wanted}, so {flag} would be ignored; add it to the prompt"
+            )
+        self._claim(name, flag)
+        return name
+
+    def _claim(self, name: str, flag: str) -> None:
+        if (other := self._filled_by.setdefault(name, flag)) != flag:
+            raise UsageError(f"{other} and {flag} both fill {{{{ {name} }}}}; give only one")
+
+    def _read(self, path: str) -> str:
+        with self._open(path) as stream:
+            return read_stream(stream, _describe(path), self._flags.encoding)
+
+    def _open(self, path: str) -> AbstractContextManager[BinaryIO]:
+        if path != "-":
+            return open_input(path)
+        if self._stdin_is_read:
+            raise UsageError("stdin can fill only one input; give the other as a file")
+        self._stdin_is_read = True
+        return nullcontext(sys.stdin.buffer) if sys.stdin else open_input(os.devnull)
+
+
+def _describe(path: str) -> str:
+    return "stdin" if path == "-" else path
+
+
+def _not_empty(text: str, source: str) -> str:
+    if not text or text.isspace():
+        raise UsageError(f"{source} is empty, so there is nothing to ask about")
+    return text
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise UsageError(f"--encoding: {name!r} is not a text encoding; try utf-16 or cp1252") from None

@@ -1,0 +1,37 @@
+"""`modelcache ls`."""
+
+import time
+
+import click
+
+from modelcache.cli import console, options
+from modelcache.cli.upkeep import as_data, with_store
+from modelcache.stores import Store
+from modelcache.stores.listing import Listed
+from modelcache.units import format_duration, format_size
+
+
+@click.command("ls")
+@options.as_json
+@with_store
+def command(store: Store, as_json: bool) -> None:
+    """List the entries, newest first.
+
+    \b
+    Example:
+      modelcache ls --json
+    """
+    entries = sorted(store.listing(), key=lambda entry: (-entry.created_at, entry.key))
+    now = time.time()
+    if as_json:
+        console.print_json([as_data(entry, now) for entry in entries])
+    elif entries:
+        heading = ("KEY", "AGE", "STATUS", "SIZE", "ROUTE", "PROMPT")
+        console.print_text(console.table([heading, *(_row(entry, now) for entry in entries)]))
+    else:
+        console.status(f"there are no entries in {store.location}")
+
+
+def _row(entry: Listed, now: float) -> tuple[str, ...]:
+    age = format_duration(now - entry.created_at) if entry.state == "ok" else ""
+    return entry.key[:12], age, entry.status(now), format_size(entry.size), entry.route, entry.prompt

@@ -1,0 +1,41 @@
+"""Option types, and the options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from modelcache.settings import parse_timeout
+from modelcache.units import parse_duration, parse_size
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value that one of our parsers reads, so that a flag and a file report a bad one in the same words."""
+
+    def __init__(self, name: str, parse: Callable[[Any, str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._parse(value, param.opts[0] if param else self.name)
+
+
+AGE = Parsed("age", parse_duration)
+SIZE = Parsed("size", parse_size)
+TIMEOUT = Parsed("duration", parse_timeout)
+# These only complete in a shell: opening the file gives the clearer message.
+FILE = click.Path(readable=False, allow_dash=True)
+FOLDER = click.Path(readable=False)
+
+cache_dir = click.option(
+    "--cache-dir", type=FOLDER, metavar="DIR", help="The cache folder. [default: .model-cache in the git root]"
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+max_age = click.option(
+    "--max-age", type=AGE, help="The oldest answer to reuse: 90s, 30m, 24h, 7d, 0 or never. [default: 24h]"
+)
+offline = click.option("--offline", is_flag=True, help="Never call a model: a miss exits 5.")
+rpm = click.option("--rpm", type=click.FloatRange(0.001, 1e9), metavar="N", help="The most requests a minute.")
+max_calls = click.option(
+    "--max-calls", type=click.IntRange(0), metavar="N", help="The most requests, retries included; then exit 5."
+)
+trust_committed = click.option("--trust-committed", is_flag=True, help="In CI, use entries that git tracks.")

@@ -1,0 +1,170 @@
+"""What `run` prints on stdout or writes to files."""
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from modelcache import jsontext
+from modelcache.cli import console
+from modelcache.cli.gather import Inputs
+from modelcache.cli.run_flags import RunFlags
+from modelcache.cli.status import detail
+from modelcache.contract import FINDINGS
+from modelcache.errors import ModelcacheError, ReplyError, UsageError, did_you_mean
+from modelcache.files import write_atomically
+from modelcache.question import Schema, is_plain_text
+from modelcache.runner import Result
+
+
+class Output:
+    """Making one checks what can be checked before any call is paid for."""
+
+    def __init__(self, flags: RunFlags, contract: Schema, inputs: Inputs) -> None:
+        self._flags, self._contract = flags, contract
+        self._file = None if flags.output == "-" else flags.output
+        self._item_files = _item_files(flags.output_dir, inputs.output_names) if flags.output_dir else {}
+        if flags.field is not None:
+            _check_field(flags.field, contract)
+        check_targets([self._file] if self._file is not None else self._item_files.values(), inputs.files)
+
+    def deliver(self, results: Sequence[Result]) -> list[Result]:
+        """Print or write every answer. Those that cannot be delivered come back with an error."""
+        values: dict[int, Any] = {}
+        checked = list(results)
+        for position, result in enumerate(results):
+            try:
+                if result.outcome.reply:
+                    values[position] = self._deliverable(result)
+            except ModelcacheError as error:
+                checked[position] = result._replace(outcome=result.outcome._replace(error=error))
+        if (self._flags.fans_out and (self._flags.as_json or not self._item_files)) or not results or values:
+            text, is_json = self._text(checked, values)
+            if self._file is not None:
+                write_file(self._file, text)
+            else:
+                console.print_text(text, is_json=is_json)
+        return checked
+
+    def _deliverable(self, result: Result) -> Any:
+        value, field = result.response(), self._flags.field
+        if field is not None:
+            if not isinstance(value, dict) or field not in value:
+                raise ReplyError(f"the reply has no field {field!r}; require it in the prompt's schema")
+            value = value[field]
+        item_file = self._item_files.get(result.outcome.item)
+        goes_to_file = item_file or (self._file is not None and not self._flags.as_json)
+        if goes_to_file and isinstance(value, str) and result.task and result.task.placeholders.holds_secret(value):
+            raise ReplyError(
+                "the reply holds a masked secret's placeholder, so it is not written to a file; "
+                'set "secrets": "restore" in the prompt to put the secret back'
+            )
+        if item_file:
+            write_file(item_file, _as_text(value))
+        return value
+
+    def _text(self, results: Sequence[Result], values: dict[int, Any]) -> tuple[str, bool]:
+        """The text, and whether it is JSON."""
+        flags = self._flags
+        nothing_found: Any = {"findings": []} if self._contract is FINDINGS else None
+        if flags.as_json:
+            if not results and not flags.fans_out:
+                empty = {
+                    "hit": False,
+                    "key": None,
+                    "reason": None,
+                    "detail": "nothing to ask",
+                    "response": nothing_found,
+                }
+                return _as_lines([empty]), True
+            return _as_lines(envelope(result, values.get(n)) for n, result in enumerate(results)), True
+        if flags.output_dir:
+            return "", False
+        if results and not flags.fans_out:
+            return _as_text(values[0]), not isinstance(values[0], str)
+        if nothing_found and (values or not results):
+            merged = [finding for value in values.values() for finding in (value if flags.field else value["findings"])]
+            return _as_text(merged if flags.field else {"findings": merged}), True
+        named = {results[position].outcome.item: value for position, value in values.items()}
+        if all(isinstance(value, str) for value in named.values()):
+            return "\n".join(f"==> {item} <==\n{_as_text(value)}" for item, value in named.items()), False
+        return _as_lines({"item": item, "response": value} for item, value in named.items()), True
+
+
+def envelope(result: Result, response: Any) -> dict[str, Any]:
+    outcome = result.outcome
+    fields = {
+        "hit": outcome.hit,
+        "key": outcome.key or None,
+        "reason": outcome.miss.reason if outcome.miss else None,
+        "detail": detail(outcome),
+        "response": response,
+    }
+    if outcome.error:
+        fields["error"] = str(outcome.error)
+    return {"item": outcome.item, **fields} if outcome.item else fields
+
+
+def check_targets(targets: Iterable[str], inputs: Sequence[str]) -> None:
+    """Refuse to write over a folder or an input, by whatever name or link it is reached."""
+    existing = {}
+    for target in targets:
+        if not target or os.path.isdir(target):
+            raise UsageError(f"cannot write to {target!r}, which is a folder; name a file")
+        if identity := _identity(target):
+            existing[identity] = target
+    for path in inputs if existing else ():
+        if (identity := _identity(0 if path == "-" else path)) in existing:
+            raise UsageError(f"{existing[identity]} is an input of this run; write the output somewhere else")
+
+
+def write_file(path: str, text: str) -> None:
+    data = text.encode(errors="backslashreplace")
+    try:
+        mode = os.stat(path).st_mode if os.path.exists(path) else stat.S_IFREG | 0o666
+        if stat.S_ISREG(mode):
+            target = os.path.realpath(path)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            write_atomically(target, data, stat.S_IMODE(mode))
+        else:  # A device or a pipe must be written to, not replaced.
+            with open(path, "wb") as stream:
+                stream.write(data)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _identity(path: str | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _item_files(folder: str, names: dict[str, str]) -> dict[str, str]:
+    owners: dict[str, str] = {}
+    for item, name in names.items():
+        if os.path.isabs(name) or {"..", ".git"} & set(name.replace(os.sep, "/").split("/")):
+            raise UsageError(f"the output for {item} would not be an ordinary file in --output-dir; --exclude it")
+        if owners.setdefault(name, item) != item:
+            raise UsageError(f"{owners[name]} and {item} would both be written to {name}; give them separate runs")
+    return {item: os.path.join(folder, name) for name, item in owners.items()}
+
+
+def _check_field(field: str, contract: Schema) -> None:
+    if is_plain_text(contract):
+        raise UsageError("--field needs a JSON contract, and this prompt's reply is plain text; leave it out")
+    if isinstance(names := contract.get("properties"), dict) and names and field not in names:
+        raise UsageError(f"--field: the contract has no field {field!r}; {did_you_mean(field, names)}")
+
+
+def _as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _as_lines(values: Iterable[Any]) -> str:
+    # These two end a line for Python's splitlines and for JavaScript, though not for JSON.
+    text = "".join(f"{jsontext.dumps(value)}\n" for value in values)
+    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -1,0 +1,28 @@
+"""`modelcache rm`."""
+
+import click
+
+from modelcache.cli import console
+from modelcache.cli.upkeep import find_entry, with_store
+from modelcache.errors import StoreError
+from modelcache.stores import Store
+
+
+@click.command("rm")
+@click.argument("keys", metavar="KEY...", nargs=-1, required=True)
+@with_store
+def command(store: Store, keys: tuple[str, ...]) -> None:
+    """Remove entries, so that their questions are asked again.
+
+    A KEY may be shortened to its first digits.
+
+    \b
+    Example:
+      modelcache rm 3f9a2c1b
+    """
+    entries = list(dict.fromkeys(find_entry(store, key) for key in keys))
+    removed = store.remove(entries)
+    for entry in removed:
+        console.status(f"removed {entry.key}")
+    if busy := set(entries) - set(removed):
+        raise StoreError(f"a run is using {', '.join(entry.key[:12] for entry in busy)}; try again when it ends")

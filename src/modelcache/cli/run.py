@@ -1,0 +1,109 @@
+"""`modelcache run`."""
+
+import os
+from typing import Any
+
+import click
+
+from modelcache import jsontext
+from modelcache.backend import RunContext
+from modelcache.budget import Budget
+from modelcache.cli import console, status
+from modelcache.cli.gather import Inputs, pairs
+from modelcache.cli.output import Output
+from modelcache.cli.run_flags import RunFlags, with_flags
+from modelcache.errors import UsageError
+from modelcache.policy import Policy
+from modelcache.prompt.file import Prompt, inline_prompt, load_prompt
+from modelcache.runner import Runner, open_backend
+from modelcache.settings import Settings
+from modelcache.task import TaskMaker
+
+DEFAULT_PACK_SIZE = 100_000
+
+
+@click.command("run")
+@with_flags
+def command(**values: Any) -> int:
+    """Answer a prompt from the cache, or else from the model.
+
+    PROMPT is a .json, .md, .txt or .j2 file, or builtin:release-notes, builtin:review, builtin:translate or
+    builtin:explain-failure. The reply goes to stdout, and hit or miss to stderr.
+
+    \b
+    Examples:
+      modelcache run builtin:release-notes --commits --field answer
+      modelcache run builtin:review --diff --each-file
+      modelcache run builtin:translate --var lang=German --each 'docs/**/*.md' --output-dir de
+      modelcache run --prompt 'Summarise: {{ input }}' --input notes.txt --explain-key
+    """
+    flags = RunFlags(values)
+    say = console.status if not flags.quiet else lambda _message: None
+    run = _context(flags, Settings(os.environ))
+    env = run.settings.env
+    maker = TaskMaker(run.prompt, _policy(flags, run), flags.structured_output, env)
+    backend = open_backend(run)
+    inputs = Inputs(flags, maker, env, say)
+    output = Output(flags, run.prompt.schema, inputs)
+    maker.share(inputs.variables)
+
+    runner = Runner(run, backend)
+    runner.look(maker, inputs.items)
+    runner.results = [status.with_advice(result, inputs.variables, env) for result in runner.results]
+    if flags.explain_key:
+        from modelcache.cli.explain import explain
+
+        unused = [name for name in inputs.variables if not maker.template.uses(name)]
+        return explain(runner.results, backend, len(runner.batches()), unused, flags.as_json)
+    _answer(runner, flags, run.budget)
+    return status.report(output.deliver(runner.results), run.budget.calls, say)
+
+
+def _answer(runner: Runner, flags: RunFlags, budget: Budget) -> None:
+    if flags.fans_out and (misses := sum(result.outcome.needs_call for result in runner.results)):
+        from modelcache.cli.progress import progress, stopping_gently
+
+        with stopping_gently(budget), progress(misses, flags.quiet) as advance:
+            runner.answer(advance)
+    else:
+        runner.answer(lambda _done: None)
+
+
+def _context(flags: RunFlags, settings: Settings) -> RunContext:
+    prompt = _prompt(flags)
+    return RunContext(
+        settings,
+        prompt,
+        settings.model(flags.model or prompt.model),
+        settings.cache_dir(flags.cache_dir),
+        flags.trust_committed,
+        settings.get("timeout", flags.timeout),
+        settings.get("retries", flags.retries),
+        settings.get("repairs", flags.repairs),
+        settings.get("jobs", flags.jobs),
+        (flags.pack_size or DEFAULT_PACK_SIZE) if flags.pack else None,
+        Budget(flags.max_calls, settings.get("rpm", flags.rpm)),
+        console.warn,
+    )
+
+
+def _prompt(flags: RunFlags) -> Prompt:
+    prompt = inline_prompt(flags.prompt) if flags.prompt is not None else load_prompt(flags.prompt_file or "")
+    parameters = {name: _parameter(name, text) for name, text in pairs("--param", flags.param)}
+    volatile = [name for name, _ in pairs("--volatile", flags.volatile)]
+    return prompt._replace(parameters={**prompt.parameters, **parameters}, volatile=[*prompt.volatile, *volatile])
+
+
+def _parameter(name: str, text: str) -> Any:
+    try:
+        return jsontext.loads(text)
+    except ValueError as error:
+        # The shell takes the quotes from reasoning_effort="low", and a bare word can only mean a string.
+        if text.isalpha() and text.islower() and text not in ("nan", "inf"):
+            return text
+        raise UsageError(f"""--param {name}: the value is not JSON ({error}); write 0.2, true or '"text"'""") from None
+
+
+def _policy(flags: RunFlags, run: RunContext) -> Policy:
+    max_age = run.settings.max_age(flags.max_age, run.prompt.max_age)
+    return Policy(max_age, flags.refresh, flags.offline, "--no-cache was given" if flags.no_cache else "")

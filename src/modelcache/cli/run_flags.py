@@ -1,0 +1,173 @@
+"""The flags of `modelcache run`, and which of them go together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from modelcache.cli import options
+from modelcache.cli.options import FILE, FOLDER
+from modelcache.errors import UsageError
+from modelcache.question import STRUCTURED_OUTPUT_MODES
+
+Pairs = tuple[str, ...]
+
+
+class RunFlags:
+    """The parsed command line. Each field is named after its flag."""
+
+    prompt_file: str | None
+    prompt: str | None
+    input: str | None
+    var: Pairs
+    var_file: Pairs
+    volatile: Pairs
+    encoding: str
+    diff: bool
+    diff_file: str | None
+    commits: bool
+    base: str | None
+    head: str | None
+    exclude: tuple[str, ...]
+    job_log: str | None
+    each: tuple[str, ...]
+    each_file: bool
+    pack: bool
+    pack_size: int | None
+    jobs: int | None
+    model: str | None
+    param: Pairs
+    structured_output: str | None
+    timeout: float | None
+    retries: int | None
+    repairs: int | None
+    rpm: float | None
+    max_calls: int | None
+    max_age: float | None
+    cache_dir: str | None
+    refresh: bool
+    no_cache: bool
+    offline: bool
+    trust_committed: bool
+    explain_key: bool
+    as_json: bool
+    field: str | None
+    output: str | None
+    output_dir: str | None
+    quiet: bool
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.__dict__.update(values)
+        given = {name for name, value in values.items() if value is not None and value is not False and value != ()}
+        _check_text(values)
+        if len(given & {"prompt_file", "prompt"}) != 1:
+            raise UsageError("give one prompt: a file, builtin:NAME or --prompt TEXT")
+        for pair in _CONFLICTS:
+            if given.issuperset(pair):
+                raise UsageError(f"{_flag(pair[0])} and {_flag(pair[1])} cannot be used together")
+        for name, needs in _NEEDS.items():
+            if name in given and given.isdisjoint(needs):
+                raise UsageError(f"{_flag(name)} needs {' or '.join(map(_flag, needs))}")
+
+    @property
+    def fans_out(self) -> bool:
+        return bool(self.each or self.each_file)
+
+
+_CONFLICTS = [
+    ("input", "job_log"),
+    ("diff", "diff_file"),
+    ("each", "diff"),
+    ("each", "diff_file"),
+    ("each", "input"),
+    ("each", "job_log"),
+    ("offline", "refresh"),
+    ("offline", "no_cache"),
+    ("output", "output_dir"),
+]
+_NEEDS = {
+    "base": ("diff", "commits"),
+    "head": ("diff", "commits"),
+    "exclude": ("diff", "diff_file", "each"),
+    "each_file": ("diff", "diff_file"),
+    "pack": ("each", "each_file"),
+    "pack_size": ("pack",),
+    "output_dir": ("each", "each_file"),
+}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _check_text(values: dict[str, Any]) -> None:
+    for name in ("prompt", "var", "volatile", "param", "model"):
+        try:
+            "".join(values[name] or "").encode()
+        except UnicodeEncodeError:
+            raise UsageError(f"{_flag(name)} is not UTF-8 text; give a file, with --encoding") from None
+
+
+def _switch(name: str, text: str) -> Callable[..., Any]:
+    return click.option(name, is_flag=True, help=text)
+
+
+def _many(name: str, metavar: str, text: str) -> Callable[..., Any]:
+    return click.option(name, multiple=True, metavar=metavar, help=text)
+
+
+def _number(name: str, minimum: int, text: str) -> Callable[..., Any]:
+    return click.option(name, type=click.IntRange(minimum, 1000), metavar="N", help=text)
+
+
+FLAGS = [
+    click.argument("prompt_file", metavar="[PROMPT]", required=False, type=FILE),
+    click.option("--prompt", metavar="TEXT", help="A plain-text prompt, in place of a file."),
+    click.option("--input", type=FILE, metavar="FILE", help="Fill {{ input }} from a file, or - for stdin."),
+    _many("--var", "K=V", "Set a variable."),
+    _many("--var-file", "K=PATH", "Set a variable from a file."),
+    _many("--volatile", "K=V", "Set a variable that stays out of the key."),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of input files. [default: utf-8]"),
+    _switch("--diff", "Fill {{ diff }} with the merge request's or the branch's change."),
+    click.option("--diff-file", type=FILE, metavar="FILE", help="Fill {{ diff }} from a patch, or - for stdin."),
+    _switch("--commits", "Fill {{ commits }} with the messages since the previous tag."),
+    click.option("--base", metavar="REV", help="Where --diff or --commits starts."),
+    click.option("--head", metavar="REV", help="Where --diff or --commits ends."),
+    _many("--exclude", "GLOB", "Leave paths out of a diff or of --each."),
+    click.option("--job-log", type=FILE, metavar="FILE", help="Fill {{ input }} with the cleaned end of a CI log."),
+    _many("--each", "GLOB", "Ask once for each file, with {{ input }} and {{ path }}."),
+    _switch("--each-file", "Ask once for each file of the diff."),
+    _switch("--pack", "Put the missed items into as few calls as possible."),
+    click.option("--pack-size", type=options.SIZE, help="The most text in one packed call. [default: 100KB]"),
+    _number("--jobs", 1, "Calls at a time. [default: 4]"),
+    click.option("--model", metavar="ROUTE", help="provider/model, or a route of config.toml."),
+    _many("--param", "K=JSON", "Set a request parameter."),
+    click.option(
+        "--structured-output",
+        type=click.Choice(STRUCTURED_OUTPUT_MODES),
+        help="How the provider is told of a JSON contract. [default: schema]",
+    ),
+    click.option("--timeout", type=options.TIMEOUT, help="The deadline for one call, with its retries. [default: 5m]"),
+    _number("--retries", 0, "Retries of a request that may succeed later. [default: 2]"),
+    _number("--repairs", 0, "Times to ask again after a reply breaks the contract. [default: 1]"),
+    options.rpm,
+    options.max_calls,
+    options.max_age,
+    options.cache_dir,
+    _switch("--refresh", "Call the model, and replace the entry."),
+    _switch("--no-cache", "Call the model, and neither read nor write an entry."),
+    options.offline,
+    options.trust_committed,
+    _switch("--explain-key", "Show the key and whether it would hit. Calls and writes nothing."),
+    click.option("--json", "as_json", is_flag=True, help="Print hit, key, reason, detail and response as JSON."),
+    click.option("--field", metavar="NAME", help="Print only this field of the reply."),
+    click.option("--output", type=FILE, metavar="FILE", help="Write to a file, not to stdout."),
+    click.option("--output-dir", type=FOLDER, metavar="DIR", help="Write a file for each item."),
+    _switch("--quiet", "Print no status, only warnings and errors."),
+]
+
+
+def with_flags(function: Callable[..., Any]) -> Callable[..., Any]:
+    for flag in reversed(FLAGS):
+        function = flag(function)
+    return function

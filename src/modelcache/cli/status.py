@@ -1,0 +1,103 @@
+"""What `run` says on stderr: hit or miss and why, what was masked, and what failed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from modelcache.cli import console
+from modelcache.outcome import VARIABLE, Outcome
+from modelcache.placeholders.patterns import BUILTIN_PATTERNS, find_volatile
+from modelcache.placeholders.table import SECRET
+from modelcache.runner import Result
+from modelcache.units import format_duration, plural
+
+_MAX_LISTED = 20
+_CI_PREFIXES = ("CI_", "GITLAB_", "GITHUB_", "BUILD_", "RUNNER_")
+_DATE_OR_EPOCH = r"\d{4}-\d\d-\d\d|1\d{9}(?:\d{3}|\.\d+)?|20\d{6}[T_-]?\d{4,6}Z?|\w{3},? .*\d\d:\d\d:\d\d.*"
+
+
+def detail(outcome: Outcome) -> str:
+    if outcome.miss:
+        return outcome.miss.detail
+    return f"answered {format_duration(max(0, time.time() - outcome.created_at))} ago" if outcome.hit else "not asked"
+
+
+def verdict(outcome: Outcome) -> str:
+    return f"{'hit' if outcome.hit else 'miss'}: {detail(outcome)}"
+
+
+def with_advice(result: Result, variables: Mapping[str, str], env: Mapping[str, str]) -> Result:
+    """Suggest declaring variables volatile, when nothing else changed and each looks as if it changes every run."""
+    miss = result.outcome.miss
+    if not (miss and miss.changed and result.task):
+        return result
+    names = [name.removeprefix(VARIABLE) if name.startswith(VARIABLE) else "" for name in miss.changed]
+    hints = [name not in result.task.exposed and _why_volatile(variables.get(name, ""), env) for name in names]
+    if not all(hints):
+        return result
+    evidence = ", ".join(f"{name} {hint}" for name, hint in zip(names, hints, strict=True))
+    advice = f"{evidence}: unless the question is about it, declare it volatile with --volatile {names[0]}=..."
+    return result._replace(outcome=result.outcome._replace(miss=miss._replace(detail=f"{miss.detail}; {advice}")))
+
+
+def exposure(results: Sequence[Result]) -> str:
+    names = dict.fromkeys(name for task, _ in results if task for name in task.exposed)
+    reason = "the template does more than print it, so its real value is sent and hashed"
+    return "".join(f"; {name} is volatile, but {reason}" for name in names)
+
+
+def report(results: Sequence[Result], calls: int, say: Callable[[str], None]) -> int:
+    """Say how the run went, and return its exit code."""
+    _warn_of_secrets(results)
+    outcomes = [result.outcome for result in results]
+    if not outcomes:
+        say("nothing to ask")
+    elif outcomes[0].item:
+        _report_items(outcomes, say)
+        say(_summary(outcomes, calls) + exposure(results))
+    elif error := outcomes[0].error:
+        console.error(f"{error} ({verdict(outcomes[0])})" if outcomes[0].key else str(error))
+    else:
+        say(f"{verdict(outcomes[0])}{exposure(results)} (key {outcomes[0].key[:12]})")
+    return max((outcome.error.exit_code for outcome in outcomes if outcome.error), default=0)
+
+
+def _report_items(outcomes: Sequence[Outcome], say: Callable[[str], None]) -> None:
+    misses = [outcome for outcome in outcomes if outcome.miss and not outcome.error]
+    for outcome in misses[:_MAX_LISTED]:
+        say(f"{outcome.item}: {verdict(outcome)}")
+    if len(misses) > _MAX_LISTED:
+        say(f"and {plural(len(misses) - _MAX_LISTED, 'more miss', 'more misses')}; --json lists every item")
+    failures: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.error:
+            failures.setdefault(str(outcome.error), []).append(outcome.item)
+    for message, items in failures.items():
+        more = f" and {len(items) - _MAX_LISTED:,} more" if len(items) > _MAX_LISTED else ""
+        console.error(f"{', '.join(items[:_MAX_LISTED])}{more}: {message}")
+
+
+def _summary(outcomes: Sequence[Outcome], calls: int) -> str:
+    reasons = Counter(outcome.miss.reason for outcome in outcomes if outcome.miss)
+    why = f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})" if reasons else ""
+    counts = [plural(sum(outcome.hit for outcome in outcomes), "hit"), plural(reasons.total(), "miss", "misses") + why]
+    if failed := sum(outcome.error is not None for outcome in outcomes):
+        counts.append(f"{failed:,} unanswered")
+    return f"{plural(len(outcomes), 'item')}: {', '.join(counts)}; {plural(calls, 'call')}"
+
+
+def _warn_of_secrets(results: Sequence[Result]) -> None:
+    for task, _ in results:
+        counts = task.placeholders.counts if task else {}
+        if task and counts and (kinds := {kind: count for (group, kind), count in counts.items() if group == SECRET}):
+            where = f" in {task.item}" if task.item else ""
+            console.warn(f"masked {plural(sum(kinds.values()), 'secret')}{where} ({', '.join(kinds)})")
+
+
+def _why_volatile(value: str, env: Mapping[str, str]) -> str:
+    if not 0 < len(value) < 500:
+        return ""
+    if name := next((name for name in sorted(env) if name.startswith(_CI_PREFIXES) and env[name] == value), None):
+        return f"equals ${name}"
+    spans = find_volatile(value, [("timestamp", BUILTIN_PATTERNS["timestamp"]), ("timestamp", _DATE_OR_EPOCH)])
+    return "looks like a timestamp" if any(end - start == len(value.strip()) for start, end, _ in spans) else ""

@@ -1,0 +1,61 @@
+"""What became of one request: a hit, or a miss and why."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from modelcache.errors import ModelcacheError
+from modelcache.question import Reply
+
+REASONS = ("new", "changed", "expired", "corrupt", "model-changed", "refresh", "uncacheable")
+VARIABLE = "variables."
+
+_INPUTS = ("input", "diff", "commits")
+_MAX_NAMED = 4
+
+
+class Miss(NamedTuple):
+    reason: str
+    detail: str
+    # For `changed`, the names of the parts that differ.
+    changed: tuple[str, ...] = ()
+
+
+class Outcome(NamedTuple):
+    key: str
+    # The prompt's name and the item of a fan-out, either of which may be empty.
+    prompt: str
+    item: str
+    # None on a hit.
+    miss: Miss | None
+    # None until a miss is answered, and when that failed.
+    reply: Reply | None = None
+    # When the entry was made: the one served, the one just stored, or the one that was too old. Else 0.
+    created_at: float = 0.0
+    error: ModelcacheError | None = None
+
+    @property
+    def hit(self) -> bool:
+        return self.miss is None and self.reply is not None
+
+    @property
+    def needs_call(self) -> bool:
+        return self.reply is None and self.error is None
+
+
+def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> Miss:
+    """Compare the parts of the last request for the same prompt and item with those of this one."""
+    names = tuple(name for name in {**new, **old} if old.get(name) != new.get(name))
+    changes = [_describe(name, old.get(name, "unset"), new.get(name, "unset")) for name in names[:_MAX_NAMED]]
+    if len(names) > _MAX_NAMED:
+        changes.append(f"{len(names) - _MAX_NAMED} more")
+    return Miss("changed", "; ".join(changes) or "the rendered request changed", names)
+
+
+def part_title(name: str) -> str:
+    variable = name.removeprefix(VARIABLE)
+    return variable if variable == name or variable in _INPUTS else f"variable {variable}"
+
+
+def _describe(name: str, old: str, new: str) -> str:
+    hidden = old.startswith("sha256:") or new.startswith("sha256:")
+    return f"{part_title(name)} changed" + ("" if hidden else f", {old} -> {new}")

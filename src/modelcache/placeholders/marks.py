@@ -1,0 +1,39 @@
+"""What placeholders and line labels look like, for all the code that must recognise them."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+SECRET_START = "[secret:"
+VOLATILE_START = "[volatile:"
+EMAIL_START = "masked-email-"
+
+# Models tend to change the case of a word that starts a sentence, so case tells no two placeholders apart.
+_PLACEHOLDER = r"\[(?:secret|volatile):[\w-]+(?:#\d+)?\]|masked-email-\d+"
+# These guards leave pkg@1, and the host in user:[secret:password#1]@10.0.0.1, alone.
+LABEL_GUARD = r"(?<![\w@\]])"
+_LABEL_NUMBER = r"(\d{1,9})(?!\w|\.\d)"
+
+
+def may_hold_placeholder(text: str) -> bool:
+    """A test far cheaper than compiling the pattern."""
+    lowered = text.lower()
+    return SECRET_START in lowered or VOLATILE_START in lowered or EMAIL_START in lowered
+
+
+@cache
+def pattern(label_prefix: str = "") -> re.Pattern[str]:
+    """Matches a placeholder, or a label with its number in group 1 and the end of a range (@3-7) in group 2."""
+    prefix = re.escape(label_prefix)
+    label = rf"|{LABEL_GUARD}{prefix}{_LABEL_NUMBER}(?:[-\u2013](?:{prefix})?{_LABEL_NUMBER})?"
+    return re.compile(_PLACEHOLDER + (label if label_prefix else ""), re.ASCII | re.IGNORECASE)
+
+
+def marks_in(texts: Iterable[str], label_prefix: str = "") -> set[str]:
+    """Every placeholder and label in the texts."""
+    found: set[str] = set()
+    for text in texts:
+        if label_prefix or may_hold_placeholder(text):
+            for match in pattern(label_prefix).finditer(text):
+                found.update([label_prefix + number for number in match.groups() if number] or [match[0].lower()])
+    return found

@@ -1,0 +1,251 @@
+"""The cache as a folder: one JSON file for each entry, and housekeeping in sub-folders."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from modelcache.entry import BadEntryError, Entry
+from modelcache.errors import StoreError
+from modelcache.files import TEMPORARY_SUFFIX, write_atomically
+from modelcache.outcome import Outcome
+from modelcache.request import digest
+from modelcache.stores.journal import Journal, Tally, tally
+from modelcache.units import format_duration
+
+if TYPE_CHECKING:
+    from modelcache.stores.listing import Listed
+
+_LOCKS, _JOURNAL, _RECENT, _VERSIONS = "locks", "journal", "recent", "versions"
+_ABANDONED_AFTER = 3600
+_MAX_RECENT_ITEMS = 100_000
+# A link or a pipe under an entry's name must not lead elsewhere or block the run.
+_READ_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+
+
+class FolderStore:
+    """With `warn_of_tracked`, entries that git tracks are refused and reported to it."""
+
+    def __init__(self, location: str, warn_of_tracked: Callable[[str], None] | None = None) -> None:
+        self.location = location
+        self._prefix = os.path.join(location, "")
+        self._warn_of_tracked = warn_of_tracked
+        self._tracked: frozenset[str] | None = None
+        self._recent: dict[str, dict[str, Any]] = {}
+        self._journal = Journal(self._prefix + _JOURNAL)
+
+    def load(self, key: str) -> bytes | None:
+        try:
+            data = _read(self._path(key))
+            if self._warn_of_tracked and self._is_tracked(key):
+                self._warn_of_tracked(
+                    f"{self.location} has entries that git tracks, which anyone could have written; "
+                    "remove them from git, or give --trust-committed"
+                )
+                raise BadEntryError("is tracked by git")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if os.path.lexists(self._path(key)):
+                raise BadEntryError(f"cannot be read ({error.strerror})") from None
+            raise self._failure("read", error) from None
+        return data
+
+    def save(self, entry: Entry) -> None:
+        with self._trying("write to"):
+            self._create()
+            write_atomically(self._path(entry.key), entry.encode())
+
+    def is_empty(self) -> bool:
+        with self._trying("read"):
+            return next(self._files("", ".json"), None) is None
+
+    @contextmanager
+    def lock(self, key: str, wait: float) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        with self._trying("write to"):
+            lock = FileLock(os.path.join(self._create(_LOCKS), f"{key}.lock"))
+            try:
+                lock.acquire(timeout=wait, poll_interval=0.02)
+            except Timeout:
+                raise StoreError(f"another run has been asking the same for {format_duration(wait)}") from None
+        try:
+            yield
+        finally:
+            # Safe while it is held: filelock starts again when it finds that it has locked a removed file.
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+            lock.release()
+
+    def versions(self, route_id: str) -> dict[str, float]:
+        versions = {}
+        with self._trying("read"):
+            for file in self._files(_VERSIONS, ".seen", route_id):
+                match _read_object(file.path):
+                    case {"version": str(version), "seen_at": float(seen_at)}:
+                        versions[version] = seen_at
+                    case _:  # A damaged note may have been about a new version, and doubt means a miss.
+                        versions["an unknown version"] = file.stat().st_mtime
+        return versions
+
+    def note_version(self, route_id: str, version: str, seen_at: float) -> None:
+        # One file for each version, so that copying an older cache over this one cannot hide the newer version.
+        with self._trying("write to"):
+            path = os.path.join(self._create(_VERSIONS), f"{route_id}{digest(version)[len(route_id) :]}.seen")
+            write_atomically(path, json.dumps({"version": version, "seen_at": seen_at}).encode())
+
+    def last_key(self, prompt: str, item: str) -> str | None:
+        key = self._recent_keys(_recent_name(prompt, item)).get(_item_id(item))
+        return key if isinstance(key, str) and _is_key(key) else None
+
+    def record(self, outcomes: Sequence[Outcome], job: str) -> None:
+        used = [outcome for outcome in outcomes if outcome.reply and outcome.created_at]
+        with self._trying("write to"):
+            self._create(_JOURNAL)
+            self._journal.append(tally(outcomes, job))
+            self._remember(used)
+        for outcome in used:
+            if not outcome.miss:
+                with suppress(OSError):
+                    os.utime(self._path(outcome.key))  # The file's time means last use, never age.
+
+    def tallies(self) -> Iterable[Tally]:
+        with self._trying("read"):
+            return list(self._journal.read())
+
+    def listing(self, key_prefix: str = "") -> "Iterator[Listed]":
+        from modelcache.stores.listing import listed
+
+        with self._trying("read"):
+            for file in self._files("", ".json", key_prefix):
+                with suppress(FileNotFoundError):
+                    used_at = file.stat().st_mtime
+                    yield listed(file.name.removesuffix(".json"), _read(file.path), used_at)
+
+    def remove(self, entries: "Sequence[Listed]") -> "list[Listed]":
+        removed = []
+        with self._trying("remove from"):
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if (
+                        not self._is_being_answered(entry.key)
+                        and os.lstat(self._path(entry.key)).st_mtime == entry.used_at
+                    ):
+                        os.unlink(self._path(entry.key))
+                        removed.append(entry)
+        return removed
+
+    def tidy(self) -> None:
+        with self._trying("remove from"):
+            for file in self._files(_LOCKS, ".lock"):
+                self._is_being_answered(file.name.removesuffix(".lock"))
+            for folder in ("", _JOURNAL, _RECENT, _VERSIONS):
+                for file in self._scan(folder):
+                    with suppress(FileNotFoundError):
+                        if (
+                            file.name.endswith(TEMPORARY_SUFFIX)
+                            and time.time() - file.stat().st_mtime > _ABANDONED_AFTER
+                        ):
+                            os.unlink(file.path)
+            if not os.path.islink(self._prefix + _JOURNAL):
+                self._journal.compact()
+
+    def _is_being_answered(self, key: str) -> bool:
+        """Taking a lock that a dead run left also removes its file."""
+        if not os.path.exists(os.path.join(self._prefix + _LOCKS, f"{key}.lock")):
+            return False
+        with suppress(StoreError), self.lock(key, 0):
+            return False
+        return True
+
+    def _is_tracked(self, key: str) -> bool:
+        if self._tracked is None:
+            from modelcache.stores.tracked import tracked_keys
+
+            self._tracked = tracked_keys(self.location)
+        return key in self._tracked
+
+    def _recent_keys(self, name: str) -> dict[str, Any]:
+        if name not in self._recent:
+            self._recent[name] = _read_object(os.path.join(self._prefix + _RECENT, name))
+        return self._recent[name]
+
+    def _remember(self, used: Sequence[Outcome]) -> None:
+        news: dict[tuple[str, bool], dict[str, str]] = {}
+        for outcome in used:
+            news.setdefault((outcome.prompt, bool(outcome.item)), {})[_item_id(outcome.item)] = outcome.key
+        for (prompt, has_items), keys in news.items():
+            name = _recent_name(prompt, has_items)
+            if not keys.items() <= (known := self._recent_keys(name)).items():
+                self._recent[name] = dict([*known.items(), *keys.items()][-_MAX_RECENT_ITEMS:])
+                write_atomically(os.path.join(self._create(_RECENT), name), json.dumps(self._recent[name]).encode())
+
+    def _path(self, key: str) -> str:
+        return f"{self._prefix}{key}.json"
+
+    def _create(self, subfolder: str = "") -> str:
+        """Make sure of the folder, or of one inside it, and return its path."""
+        if not os.path.isdir(self.location):
+            os.makedirs(self.location, exist_ok=True)
+            write_atomically(self._prefix + ".gitignore", b"*\n")
+        path = self._prefix + subfolder
+        if subfolder and os.path.islink(path):
+            raise StoreError(f"{path} is a link, which the cache does not follow; remove it")
+        with suppress(FileExistsError):
+            os.mkdir(path)
+        return path
+
+    def _scan(self, subfolder: str) -> Iterator[os.DirEntry[str]]:
+        """The regular files of the folder, or of one inside it, by no link."""
+        if not (subfolder and os.path.islink(self._prefix + subfolder)):
+            with suppress(FileNotFoundError), os.scandir(self._prefix + subfolder) as files:
+                yield from (file for file in files if file.is_file(follow_symlinks=False))
+
+    def _files(self, subfolder: str, suffix: str, key_prefix: str = "") -> Iterator[os.DirEntry[str]]:
+        for file in self._scan(subfolder):
+            if file.name.startswith(key_prefix) and file.name[64:] == suffix and _is_key(file.name[:64]):
+                yield file
+
+    @contextmanager
+    def _trying(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._failure(action, error) from None
+
+    def _failure(self, action: str, error: OSError) -> StoreError:
+        return StoreError(f"cannot {action} the cache {self.location}: {error.strerror}")
+
+
+def _is_key(text: str) -> bool:
+    return len(text) == 64 and not text.strip("0123456789abcdef")
+
+
+def _recent_name(prompt: str, item: object) -> str:
+    # A single run must not have to read the record of a large fan-out.
+    return digest(f"{bool(item)} {prompt}") + ".keys"
+
+
+def _item_id(item: str) -> str:
+    return digest(item)[:16]
+
+
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        status = os.fstat(descriptor)
+        return os.read(descriptor, status.st_size) if stat.S_ISREG(status.st_mode) else b""
+    finally:
+        os.close(descriptor)
+
+
+def _read_object(path: str) -> dict[str, Any]:
+    """Housekeeping that is missing or damaged counts as empty."""
+    with suppress(OSError, ValueError, RecursionError):
+        if isinstance(value := json.loads(_read(path)), dict):
+            return value
+    return {}

@@ -1,0 +1,175 @@
+"""From a prompt and its inputs to a masked, rendered question."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from modelcache import contract, jsontext
+from modelcache.errors import TemplateError, UsageError
+from modelcache.outcome import VARIABLE
+from modelcache.placeholders.labels import Labels, NumberedFile
+from modelcache.placeholders.secrets import SecretScanner, is_secret_variable
+from modelcache.placeholders.table import EMAIL, SECRET, Placeholders
+from modelcache.policy import Policy, why_sampled
+from modelcache.prompt.file import Prompt
+from modelcache.prompt.template import Template
+from modelcache.question import Question, Schema
+from modelcache.request import part_digest
+
+# Neither note shows a real placeholder or label, which a model might then copy.
+PLACEHOLDER_NOTE = "Marks like [volatile:...] and [secret:...] stand for hidden text. Copy one exactly if you need it."
+LABEL_NOTE = "Each diff line starts with a label, {prefix} and a number. Refer to a line by its label alone."
+
+# A text, or a diff whose lines are still to be labelled.
+Value = str | Sequence[NumberedFile]
+
+
+class Task(NamedTuple):
+    """One question, and all that is needed to turn its answer into output."""
+
+    item: str
+    question: Question
+    # The system text without the notes, and the notes.
+    system: str
+    notes: tuple[str, ...]
+    # What the printed value must meet. The question's contract may be tighter.
+    contract: Schema
+    policy: Policy
+    placeholders: Placeholders
+    template: Template
+    # As the template saw them.
+    variables: Mapping[str, str]
+    # Volatile variables whose real value had to be sent.
+    exposed: tuple[str, ...]
+
+    def origin(self) -> dict[str, str]:
+        return {
+            "system": part_digest(self.template.system_sources),
+            "prompt": part_digest(self.template.prompt_sources),
+            **{VARIABLE + name: part_digest(value) for name, value in sorted(self.variables.items())},
+        }
+
+    def check(self, value: Any) -> None:
+        """Check a live reply."""
+        if self.question.contract is not None and self.question.contract is not self.contract:
+            contract.check_value(value, self.question.contract)
+        contract.check_restored(value, self.placeholders.restore(value), self.contract)
+
+    def recheck(self, value: Any) -> None:
+        """Check a stored reply, which met the contract with another run's values."""
+        restored = self.placeholders.restore(value)
+        if not contract.surely_still_meets(value, restored, self.contract):
+            contract.check_restored(value, restored, self.contract)
+
+
+class TaskMaker:
+    """Masks the templates once, and then each item's inputs. The prompt already has the flags applied."""
+
+    def __init__(self, prompt: Prompt, policy: Policy, structured_output: str | None, env: Mapping[str, str]) -> None:
+        self.prompt = prompt
+        scanner = SecretScanner(env)
+        for _, _, kind in scanner.find(jsontext.dumps(prompt.parameters)):
+            raise UsageError(f"the parameters hold a secret ({kind}), and they are sent as written; remove it")
+        self._shared = Placeholders(scanner, prompt.volatile_patterns, prompt.secrets, prompt.emails)
+        self.template = Template(prompt, lambda text, source: self._shared.mask(text, source, is_input=False))
+        self._policy = policy._replace(uncacheable=policy.uncacheable or _why_uncacheable(prompt))
+        self._structured_output = structured_output
+        self._masked: dict[str, str] = {}
+        self._volatile: dict[str, str] = {}
+        self._labelled_contracts: dict[str, Schema] = {}
+
+    def share(self, variables: Mapping[str, str]) -> None:
+        """Set the variables that every item has. The order in which they were given makes no difference."""
+        for name, value in sorted(variables.items()):
+            if not self.template.uses(name):
+                continue
+            if name in self.prompt.volatile:
+                self._volatile[name] = value
+            else:
+                self._masked[name] = _mask_variable(self._shared, name, value)
+
+    def make(self, item: str, values: Mapping[str, Value]) -> Task:
+        placeholders = self._shared.fork()
+        variables = dict(self._masked)
+        for name, value in values.items():
+            if not isinstance(value, str):
+                texts = [text for text in values.values() if isinstance(text, str)]
+                texts += [*self._masked.values(), *self.template.system_sources, *self.template.prompt_sources]
+                placeholders.labels = Labels(value, texts)
+                value = placeholders.labels.text
+            if self.template.uses(name):
+                variables[name] = placeholders.mask(value, item or f"the {name}")
+        exposed = self._add_volatile(variables, placeholders) if self._volatile else ()
+        system, text = self._render(variables, placeholders)
+        if not text or text.isspace():
+            raise UsageError(f"{self.prompt.name}: the prompt is empty once rendered")
+
+        prompt, prefix = self.prompt, placeholders.labels.prefix if placeholders.labels else ""
+        notes: tuple[str, ...] = (LABEL_NOTE.format(prefix=prefix),) if prefix else ()
+        if any(group != EMAIL for group, _ in placeholders.counts):
+            notes += (PLACEHOLDER_NOTE,)
+        question = Question(
+            with_notes(system, notes),
+            text,
+            prompt.parameters,
+            self._contract_for(prefix),
+            self._structured_output,
+            prompt.schema_version,
+            prompt.model_version,
+            prefix,
+        )
+        policy = self._policy
+        if placeholders.sends_email and not policy.uncacheable:
+            policy = policy._replace(uncacheable="an e-mail address is sent as it is, so the reply is not stored")
+        return Task(
+            item, question, system, notes, prompt.schema, policy, placeholders, self.template, variables, exposed
+        )
+
+    def _render(self, variables: Mapping[str, str], placeholders: Placeholders) -> tuple[str, str]:
+        return self.template.render(variables, lambda text, source: placeholders.mask(text, source, is_input=False))
+
+    def _add_volatile(self, variables: dict[str, str], placeholders: Placeholders) -> tuple[str, ...]:
+        """Give each volatile variable a placeholder, if that changes nothing but the places where it is printed."""
+        trial, marks = placeholders.fork(), {}
+        truth = self._render({**variables, **self._volatile}, trial)
+        for name, value in self._volatile.items():
+            marks[name] = trial.hide_variable(name, value)
+            try:
+                rendered = self._render({**variables, **self._volatile, **marks}, trial)
+            except TemplateError:
+                rendered = None
+            if not rendered or tuple(self._fill(text, marks) for text in rendered) != truth:
+                del marks[name]
+        exposed = tuple(name for name in self._volatile if name not in marks)
+        variables.update({name: _mask_variable(placeholders, name, self._volatile[name]) for name in exposed})
+        variables.update({name: placeholders.hide_variable(name, self._volatile[name]) for name in marks})
+        return exposed
+
+    def _fill(self, text: str, marks: Mapping[str, str]) -> str:
+        for name, mark in marks.items():
+            text = text.replace(mark, self._volatile[name])
+        return text
+
+    def _contract_for(self, label_prefix: str) -> Schema:
+        """A finding in a diff must point at a label, and a provider that enforces schemas can see to that."""
+        if not label_prefix or self.prompt.schema is not contract.FINDINGS:
+            return self.prompt.schema
+        if label_prefix not in self._labelled_contracts:
+            self._labelled_contracts[label_prefix] = contract.findings_contract(pattern=f"^{label_prefix}[0-9]{{1,9}}$")
+        return self._labelled_contracts[label_prefix]
+
+
+def with_notes(system: str, notes: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, (system, *notes))) if notes else system
+
+
+def _mask_variable(placeholders: Placeholders, name: str, value: str) -> str:
+    if is_secret_variable(name, value):
+        return placeholders.hide(value, SECRET, "variable", f"the variable {name}")
+    return placeholders.mask(value, f"the variable {name}")
+
+
+def _why_uncacheable(prompt: Prompt) -> str:
+    if prompt.cache is not None:
+        return "" if prompt.cache else 'the prompt says "cache": false'
+    sampled = why_sampled(prompt.parameters)
+    return sampled and f'{sampled} ("cache": true in the prompt stores it)'
