@@ -33,12 +33,12 @@ release-notes:
     when: always # A job that fails later keeps the answers it paid for.
   before_script:
     - python3 -m venv .venv
-    - .venv/bin/pip install --quiet .
+    - source .venv/bin/activate
+    - pip install --quiet .
   script:
     - last_tag=$(git describe --tags --abbrev=0 HEAD^ 2>/dev/null || true)
     - git log --no-merges --format='- %s' "${last_tag:+$last_tag..}HEAD" >changes.txt
-    - .venv/bin/modelcache run prompts/release-notes/v1.json --input changes.txt --field answer --output release-notes.md
-  after_script:
-    - .venv/bin/modelcache gc --max-size 50MB
+    - modelcache run prompts/release-notes/v1.json --input changes.txt --field answer --output release-notes.md
+    - modelcache gc --max-size 50MB
   artifacts:
     paths: [release-notes.md]

@@ -11,9 +11,8 @@ use_venv() {
         fi
         "$PYTHON" -m venv .venv
     fi
-    # The prompts count too, because even an editable install copies them.
     stamp=".venv/.installed-${1:-base}"
-    wanted="$PWD $(cat pyproject.toml prompts/*/* | cksum)"
+    wanted="$PWD $(cksum pyproject.toml)"
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing modelcache${1:+[$1]} from this checkout into .venv" >&2
         .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".${1:+[$1]}"
