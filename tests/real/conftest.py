@@ -1,0 +1,17 @@
+import pytest
+
+from support.checkout import commit_source
+from support.llama import serve
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("llama") / "server.log") as server:
+        yield server
+
+
+@pytest.fixture
+def clone(project):
+    """A project that holds modelcache's own source."""
+    commit_source(project)
+    return project
