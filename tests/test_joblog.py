@@ -99,7 +99,7 @@ def test_the_runners_sections_go_once_the_script_has_run():
         'Executing "step_script" stage of the job script\nUsing docker image python:3.12\n$ pytest\n'
     )
     assert text.endswith("(0:01:05) ===\nERROR: Job failed: exit code 1\n")
-    assert note == "cut the runner's set-up and clean-up from the job log"
+    assert note == "cut the runner's set-up and clean-up"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_trouble_outside_the_script_is_kept(name, line, script_runs):
 def test_the_tail_is_kept_and_the_cut_is_reported():
     text, note = clean("".join(f"line {number}\n" for number in range(100_000)))
     assert text.splitlines() == [f"line {number}" for number in range(100_000 - MAX_LINES, 100_000)]
-    assert note == "cut 99,700 earlier lines from the job log"
+    assert note == "cut 99,700 earlier lines"
 
 
 def test_wide_lines_are_cut_at_the_same_line_whatever_a_durations_width():
@@ -133,7 +133,7 @@ def test_no_cut_leaves_part_of_a_token():
     for padding in range(3960, 4001, 4):
         text, note = clean(f"{'x' * padding} {TOKEN} {'y' * 100}\n")
         assert TOKEN in text or TOKEN[:7] not in text
-        assert note == "cut the end of 1 long line from the job log"
+        assert note == "cut the end of 1 long line"
 
 
 @pytest.mark.parametrize("key", [key_lines(), key_lines()[:-1]], ids=["whole", "unterminated"])

@@ -117,6 +117,7 @@ def test_a_value_is_given_away_by_where_it_stands(template, value):
         "https://gitlab-ci-token:${CI_JOB_TOKEN}@host https://u:{{ pw }}@host https://u:[MASKED]@host",
         'url = f"https://{user}:{password}@host"',
         "password=[secret:password#1] https://u:[secret:password#1]@host token=[volatile:uuid#2]",
+        "https://[secret:github-token#1]@host curl -u [secret:github-token#1]: host",
         "PASSWORD=masked-email-1@corp.com",
         "PASSWORD_FILE=/run/secrets/db1 PWD=/builds/app2 private_key: ./keys/deploy1.pem",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
@@ -124,6 +125,7 @@ def test_a_value_is_given_away_by_where_it_stands(template, value):
         f'"node_modules/js-token": "1.2.3-beta.4", cache_key = "{noise(40, "0123456789abcdef")}"',
         "a task-queue-with-a-very-long-name and sk-learn-contrib-imbalanced-learn",
         "npm_config_registry_of_the_company hf_hub_download_with_retries",
+        "arn:aws:secretsmanager:*:*:secret:app-db1-*",
         "--- PASS: TestLogin2FA (0.01s)",
         "docker run -u 1000:1000 curl host",
     ],
@@ -295,6 +297,22 @@ def test_no_planted_secret_gets_out(project, model, seed, surrounding, filler, l
     everything = "\n".join(outlets)
     for secret in [*shaped, own, assigned, in_url, in_variable, in_template, *key[1:-1]]:
         assert secret[-12:] not in everything
+
+
+def test_a_diff_is_sent_without_its_secrets_and_with_its_ordinary_words(project, model):
+    project.git("init")
+    project.write("deploy.pem", "\n".join(KEY) + "\n")
+    project.git("add", ".")
+    project.git("commit", "-m", "Add a key")
+    project.write("deploy.pem", "\n".join([*KEY[:12], "A" + KEY[12][:-1], *KEY[13:]]) + "\n")
+    project.write("ci.yml", f"image: postgres\npassword: {STRONG}\n")
+    project.git("add", ".")
+    project.git("commit", "-m", "Change the middle of the key")
+    project.run("--prompt", "Review {{ diff }}", "--diff", "--base", "HEAD~", env={"POSTGRES_PASSWORD": "postgres"})
+    sent = model.requests[0].prompt
+    assert "+image: postgres" in sent
+    assert "+password: [secret:password#1]" in sent
+    assert not [line for line in KEY[1:-1] if line[1:20] in sent]
 
 
 def test_a_translation_gets_its_secrets_and_addresses_back(project, model):

@@ -82,7 +82,7 @@ def clean_job_log(stream: BinaryIO) -> tuple[str, str]:
     ]
     said = " and ".join(cut for cut in cuts if isinstance(cut, str))
     text = "\n".join(kept).strip("\n")
-    return text and f"{text}\n", said and f"cut {said} from the job log"
+    return text and f"{text}\n", said and f"cut {said}"
 
 
 def _tidy(raw_lines: deque[bytes]) -> Iterator[str]:

@@ -29,8 +29,10 @@ _AFTER_NAME = (
     r"(?: ?\| ?\w+)* -?[%}]\}",  # The end of a template tag.
 )
 _CODE = rf"[*&!]?[A-Za-z_]\w*+(?:{'|'.join(_AFTER_NAME)})|[(\[{{<]\w*"
-_LOGIN = r"""://([^\s/:@"'<>]*+)(?::([^\s/"'<>]+|(?!\d*/)[\w+/=]{1,100}+))?@(?=[\w\[$%{])"""
-_CURL_LOGIN = r""" (?:-u ?|--user[ =])["']?[^\s:"']{1,100}:([^\s"']+)"""
+# The colon inside a placeholder does not start a password.
+_USER = r"""(?:\[(?:secret|volatile):[\w#-]{1,99}\]|[^\s/:@"'<>])*+"""
+_LOGIN = rf"://({_USER})" + r"""(?::([^\s/"'<>]+|(?!\d*/)[\w+/=]{1,100}+))?@(?=[\w\[$%{])"""
+_CURL_LOGIN = r""" (?:-u ?|--user[ =])["']?(?:\[\w+:[\w#-]{1,99}\]|[^\s:"']){1,100}+:([^\s"']+)"""
 
 
 def find_assigned(text: str, ascii_text: bytes) -> Iterator[Span]:
@@ -78,9 +80,8 @@ def _value_start(text: str, lead: str, name: str, name_end: int) -> int | None:
     """Where the value begins, if the name is given one: by a sign, as a command's option, or as an XML element."""
     following = text[name_end : name_end + 40].lstrip("\\\"'] \t")
     if following.startswith((":", "=", "?=", "!=")):
-        is_label = following[0] == ":" and (
-            name == "PASS" or (lead, name) == ("[", "secret")
-        )  # A test or a placeholder.
+        # A test's result, a placeholder, or the name of a secret in an ARN.
+        is_label = following[0] == ":" and (name == "PASS" or (name == "secret" and lead in ("[", ":")))
         sign = None if is_label or following.startswith("::") else compiled(_SIGN).match(text, name_end)
         return sign.end() if sign else None
     is_option = name.startswith("--") and text.startswith(" ", name_end) and not following.startswith("-")
