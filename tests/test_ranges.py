@@ -59,6 +59,12 @@ def test_a_laptop_includes_uncommitted_work_and_leaves_the_repository_alone(repo
     assert repo.diff(head="HEAD").files == change.files
 
 
+def test_what_an_earlier_run_wrote_is_no_part_of_the_change(repo):
+    for name in ("sub/out/a.json", "sub/report", "sub/report.py"):
+        repo.write(name, "x\n")
+    assert paths(repo.diff("HEAD", outputs=["out", "report", ".."], cwd="sub")) == ["sub/report.py"]
+
+
 def test_a_file_that_was_only_touched_is_no_change(repo):
     repo.commit({"a.png": b"\0"})
     for name in ("one", "a.png"):

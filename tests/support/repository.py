@@ -45,9 +45,9 @@ class Repository:
         self.git("checkout", "--quiet", "FETCH_HEAD", cwd=folder)
         return folder
 
-    def diff(self, base=None, head=None, exclude=(), env=(), cwd="."):
+    def diff(self, base=None, head=None, exclude=(), env=(), cwd=".", outputs=()):
         with contextlib.chdir(self.path / cwd):
-            return read_diff(base, head, exclude, {**self.project.env, **dict(env)})
+            return read_diff(base, head, exclude, {**self.project.env, **dict(env)}, outputs)
 
     def commits(self, base=None, head=None, env=(), cwd="."):
         with contextlib.chdir(self.path / cwd):

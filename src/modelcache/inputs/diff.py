@@ -36,7 +36,10 @@ class Change(NamedTuple):
     left_out: list[tuple[str, str]]
 
 
-def read_diff(base: str | None, head: str | None, exclude: Sequence[str], env: Mapping[str, str]) -> Change:
+def read_diff(
+    base: str | None, head: str | None, exclude: Sequence[str], env: Mapping[str, str], outputs: Sequence[str] = ()
+) -> Change:
+    """`outputs` are the files and folders that this run writes. While untracked, they are no part of the change."""
     exclusion = Exclusion([OWN_FILES, *exclude])
     git = Git(env)
     span = find_range(git, base, head, env)
@@ -44,7 +47,7 @@ def read_diff(base: str | None, head: str | None, exclude: Sequence[str], env: M
     reader = PatchReader(source, exclusion)
     start = span.base or git.empty_tree()
     command = ("diff-tree", *DIFF_FLAGS, start, span.head) if span.head else ("diff-index", *DIFF_FLAGS, start)
-    with nullcontext() if span.head else untracked_files_included(git, exclusion):
+    with nullcontext() if span.head else untracked_files_included(git, exclusion, outputs):
         with git.stream(*command, "--") as output:
             patches = reader.read(output)
         hidden = hidden_text(git, span, patches)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from modelcache.inputs.exclusion import Exclusion
@@ -26,8 +26,8 @@ PRIVATE_FILES = (
 
 
 @contextmanager
-def untracked_files_included(git: Git, exclusion: Exclusion) -> Iterator[None]:
-    paths = _untracked(git, exclusion)
+def untracked_files_included(git: Git, exclusion: Exclusion, outputs: Sequence[str]) -> Iterator[None]:
+    paths = _untracked(git, exclusion, outputs)
     if not paths:
         yield
         return
@@ -46,16 +46,19 @@ def untracked_files_included(git: Git, exclusion: Exclusion) -> Iterator[None]:
             git.env = usual
 
 
-def _untracked(git: Git, exclusion: Exclusion) -> list[bytes]:
+def _untracked(git: Git, exclusion: Exclusion, outputs: Sequence[str]) -> list[bytes]:
     listing = git.output(
         "ls-files", "-z", "--others", "--exclude-standard", "--exclude=.model-cache/", "--full-name", ":/"
     )
     private = Exclusion(PRIVATE_FILES)
+    # An output folder that holds the whole work tree says nothing about any one file.
+    root = os.path.realpath(git.root)
+    written = tuple(path + os.sep for path in map(os.path.realpath, outputs) if path.startswith(root + os.sep))
     paths = []
     for path in listing.split(b"\0")[:-1]:
         if path.endswith(b"/"):
             exclusion.note(path, "another git repository")
-        elif _is_our_output(os.path.join(os.fsencode(git.root), path)):
+        elif _is_output(os.path.normpath(os.path.join(root, os.fsdecode(path))), written):
             exclusion.note(path, "this run's output")
         elif private.drops(path):
             exclusion.note(path, "untracked, and may hold secrets; git add it to include it")
@@ -64,8 +67,10 @@ def _untracked(git: Git, exclusion: Exclusion) -> list[bytes]:
     return paths
 
 
-def _is_our_output(path: bytes) -> bool:
-    """A shell creates the file in `> review.json` before the command starts."""
+def _is_output(path: str, written: tuple[str, ...]) -> bool:
+    if (path + os.sep).startswith(written):
+        return True
+    # A shell creates the file in `> review.json` before the command starts.
     with suppress(OSError):
         status = os.lstat(path)
         return any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
