@@ -63,3 +63,8 @@ def git_root(folder: str) -> str | None:
 
 def project_root() -> str:
     return git_root(os.getcwd()) or os.getcwd()
+
+
+def path_from_root(path: str) -> str:
+    """A path as the project knows it, wherever the checkout is and whichever folder is current."""
+    return os.path.relpath(path, project_root()).replace(os.sep, "/")

@@ -40,6 +40,14 @@ def print_text(text: str, *, is_json: bool = False) -> None:
             raise UsageError(f"cannot write to stdout: {failure.strerror}") from None
 
 
+def print_chart(text: str, bar: str) -> None:
+    """Print text whose bars are drawn with the character `bar`, in colour where that is wanted."""
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        _write(sys.stdout, re.sub(f"{bar}+", "\x1b[32m\\g<0>\x1b[0m", inert(text)))
+    else:
+        print_text(text)
+
+
 def print_json(value: Any) -> None:
     print_text(jsontext.dumps(value) + "\n", is_json=True)
 

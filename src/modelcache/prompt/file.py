@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from modelcache import contract, jsontext, settings
 from modelcache.errors import UsageError, did_you_mean
-from modelcache.files import project_root, read_text
+from modelcache.files import path_from_root, read_text
 from modelcache.placeholders.patterns import BUILTIN_PATTERNS
 from modelcache.question import Schema
 from modelcache.units import parse_duration
@@ -45,10 +45,8 @@ def inline_prompt(text: str) -> Prompt:
 
 def load_prompt(reference: str) -> Prompt:
     """`reference` is a path or `builtin:NAME`."""
-    if reference.startswith(BUILTIN):
-        name, path = reference, builtin_path(reference.removeprefix(BUILTIN))
-    else:
-        name, path = os.path.relpath(reference or ".", project_root()).replace(os.sep, "/"), reference
+    name = prompt_name(reference)
+    path = builtin_path(reference.removeprefix(BUILTIN)) if reference.startswith(BUILTIN) else reference
     folder = os.path.dirname(os.path.abspath(path))
     suffix = os.path.splitext(path)[1].lower()
     if suffix in TEXT_SUFFIXES:
@@ -67,11 +65,20 @@ def load_prompt(reference: str) -> Prompt:
     return Prompt(name, path, folder, **fields)
 
 
-def builtin_path(name: str) -> str:
+def prompt_name(reference: str) -> str:
+    return reference if reference.startswith(BUILTIN) else path_from_root(reference or ".")
+
+
+def builtin_folder() -> str:
     package = os.path.dirname(os.path.dirname(__file__))
     folder = os.path.join(package, "prompts")
     if not os.path.isdir(folder):  # An editable install runs from the checkout, where they are beside src/.
         folder = os.path.join(os.path.dirname(os.path.dirname(package)), "prompts")
+    return folder
+
+
+def builtin_path(name: str) -> str:
+    folder = builtin_folder()
     names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]
     if name not in names:
         raise UsageError(f"there is no prompt {BUILTIN}{name}; {did_you_mean(name, names)}")
