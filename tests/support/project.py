@@ -39,11 +39,11 @@ class Project:
             **{f"GIT_{role}_EMAIL": "test@example.com" for role in ("AUTHOR", "COMMITTER")},
         }
 
-    def start(self, *args, env=None, cwd=".", **options):
-        """Start `modelcache ARGS`. A variable set to None in `env` is removed."""
+    def start(self, *args, env=None, cwd=".", through=(), **options):
+        """Start `modelcache ARGS`. A variable set to None in `env` is removed, and `through` is a wrapper command."""
         variables = {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [SCRIPTS / "modelcache", *map(str, args)]
+        command = [*through, SCRIPTS / "modelcache", *map(str, args)]
         return subprocess.Popen(command, cwd=self.path / cwd, env=variables, **{**streams, **options})
 
     def modelcache(self, *args, stdin=None, exits=0, **options):

@@ -49,6 +49,8 @@ class Inputs:
         flags = self._flags
         for flag, arguments in (("--var", flags.var), ("--volatile", flags.volatile), ("--var-file", flags.var_file)):
             for name, value in pairs(flag, arguments):
+                if name == "input":
+                    self._target(flag, name)
                 self._claim(name, flag)
                 if flag == "--var-file":
                     self.files.append(value)

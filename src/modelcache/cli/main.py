@@ -8,7 +8,7 @@ from modelcache.cli import console
 from modelcache.errors import ModelcacheError, StoppedError, UsageError
 
 # Each is a module of this package with a `command`, loaded only when it is wanted.
-COMMANDS = ("run", "gc", "ls", "show", "rm")
+COMMANDS = ("run", "exec", "init", "stats", "gc", "ls", "show", "rm", "serve")
 
 
 class _Commands(click.Group):

@@ -1,0 +1,121 @@
+"""What is in the key, and what is not."""
+
+import hashlib
+import json
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from modelcache.providers import to_wire
+from modelcache.providers.routes import resolve_route
+from modelcache.question import Question
+from modelcache.request import Frame
+
+PROMPT = {"system": "Be brief.", "prompt": "Say {{ word }}", "parameters": {"temperature": 0, "top_k": 5}}
+PAIR = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}}
+
+
+def key(project, fields=None, *flags, env=None):
+    project.write("p.json", {**PROMPT, **(fields or {})})
+    return project.run("p.json", "--var", "word=hi", "--explain-key", "--json", *flags, env=env).json["key"]
+
+
+@pytest.mark.parametrize(
+    ("route", "known"),
+    [
+        ("openai/pinned", "8f99050e17ecfeda34ce61f6685bc5c6d4fffa80711c705f491b81521b6fe139"),
+        ("anthropic/pinned", "0f8d491d82becea90b986a38ce5934b7ba6ef363afca5ba9de93eea26f9eb216"),
+        ("gemini/pinned", "30b0f4dacd7a133f6e24ebdcca1cc1161b0a3a06a74b4a4111952b5a1576375d"),
+    ],
+)
+def test_a_known_key_never_changes(project, route, known):
+    """If this fails, the release would empty every user's cache."""
+    urls = {f"{provider}_BASE_URL": "http://127.0.0.1:9/v1" for provider in ("OPENAI", "ANTHROPIC", "GEMINI")}
+    fields = {"prompt": "Say {{ word }} to dev@corp.io in build {{ build }}"}
+    assert key(project, fields, "--model", route, "--volatile", "build=1", env=urls) == known
+
+
+def test_what_is_hashed_is_what_is_sent(project, model):
+    arguments = (project.write("p.json", PROMPT), "--var", 'word=é "\\\n', "--json")
+    explained = project.run(*arguments, "--explain-key").json
+    assert not project.cache.exists()
+    assert model.calls == 0
+    assert hashlib.sha256(explained["canonical"].encode()).hexdigest() == explained["key"]
+    assert project.run(*arguments).json["key"] == explained["key"]
+    assert json.loads(explained["canonical"])["body"] == model.requests[0].body
+
+
+def test_everything_that_can_change_the_answer_changes_the_key(project, model):
+    keys = [
+        key(project),
+        key(project, {"system": "Be long."}),
+        key(project, {"prompt": "Shout {{ word }}"}),
+        key(project, {"model": "openai/other"}),
+        key(project, {"model_version": "2"}),
+        key(project, {"schema_version": "v2"}),
+        key(project, {"schema": PAIR}),
+        key(project, {"schema": {**PAIR, "properties": dict(reversed(PAIR["properties"].items()))}}),
+        key(project, None, "--var", "word=ho"),
+        key(project, None, "--param", "never_heard_of=1"),
+        key(project, None, "--param", "top_k=true"),
+        key(project, None, "--structured-output", "off"),
+        key(project, env={"SCHEMA_VERSION": "2"}),
+        key(project, env={"OPENAI_BASE_URL": f"{model.origin}/other"}),
+    ]
+    assert len(set(keys)) == len(keys)
+
+
+def test_nothing_else_changes_the_key(project):
+    keys = {
+        key(project),
+        key(project, {"parameters": {"top_k": 5.0, "temperature": 0.0}, "max_age": "1h", "description": "x"}),
+        key(project, None, "--param", 'user="someone"', "--param", 'metadata={"job":"7"}'),
+        key(project, None, "--var", "unused=dev@corp.io", "--timeout", "9s", "--cache-dir", "other"),
+        key(project, env={"OPENAI_API_KEY": "another-key-1234", "CI": "true", "CI_JOB_ID": "7", "SCHEMA_VERSION": ""}),
+    }
+    assert len(keys) == 1
+
+
+texts = st.text(st.characters(codec="utf-8"), max_size=20)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner, max_size=3),
+    max_leaves=6,
+)
+questions = st.builds(
+    Question, texts, texts, st.dictionaries(st.sampled_from(["x", "y", "top_k"]), values), st.just(PAIR)
+).map(lambda question: Question(*question[:4]))
+routes = st.sampled_from(["openai/m", "anthropic/m", "gemini/m"]).map(lambda name: resolve_route(name, {}, {}))
+
+
+def request(question, route):
+    return Frame(question, route, {}).request(question.prompt)
+
+
+def respelled(value):
+    if isinstance(value, dict):
+        return {name: respelled(item) for name, item in reversed(value.items())}
+    if isinstance(value, list):
+        return [respelled(item) for item in value]
+    return float(value) if type(value) is int else value
+
+
+@given(questions, routes)
+def test_the_canonical_text_holds_the_wire_body_and_hashes_to_the_key(question, route):
+    made = request(question, route)
+    assert hashlib.sha256(made.canonical().encode()).hexdigest() == made.key
+    assert json.loads(made.canonical())["body"] == to_wire(question, route).body
+
+
+@given(questions, routes)
+def test_order_and_number_spelling_do_not_matter(question, route):
+    other = question._replace(parameters=respelled(question.parameters))
+    assert request(question, route).key == request(other, route).key
+
+
+@given(questions, questions, routes, st.sampled_from(["system", "prompt", "parameters"]))
+def test_a_different_question_has_a_different_key(question, donor, route, part):
+    old, new = getattr(question, part), getattr(donor, part)
+    assume(json.dumps(old, sort_keys=True) != json.dumps(new, sort_keys=True))
+    assert request(question, route).key != request(question._replace(**{part: new}), route).key

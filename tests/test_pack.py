@@ -1,0 +1,95 @@
+"""--pack: few calls, and still one entry for each item."""
+
+import re
+
+import jsonschema
+import pytest
+
+from support.model_server import completion
+
+PACK = ("p.json", "--each", "*.txt", "--pack", "--json")
+
+
+def items_of(request):
+    """The pack's items by property name; empty for a call about one item."""
+    fence = request.prompt.split()[0]
+    pieces = re.split(rf"(?m)^{fence} (item\d+)\n", request.prompt) if fence.startswith("===") else []
+    return {name: text.strip() for name, text in zip(pieces[1::2], pieces[2::2], strict=True)}
+
+
+def shout(request):
+    answers = {name: {"answer": text.upper()} for name, text in items_of(request).items()}
+    return answers or {"answer": request.prompt.upper()}
+
+
+def answers(result):
+    return [line["response"] and line["response"]["answer"] for line in result.json_lines]
+
+
+@pytest.fixture(autouse=True)
+def files(project, model):
+    model.default = shout
+    project.write("p.json", {"prompt": "{{ input }}"})
+    for letter in "abcd":
+        project.write(f"{letter}.txt", letter * 10)
+
+
+SHOUTED = [letter * 10 for letter in "ABCD"]
+
+
+def test_only_missed_items_are_packed_and_each_is_stored(project, model):
+    assert "4 of 4 would call, packed into 1 call" in project.run(*PACK[:-1], "--explain-key").stdout
+    assert answers(project.run(*PACK)) == SHOUTED
+    assert (model.calls, len(project.entries())) == (1, 4)
+    project.write("b.txt", "x")
+    project.write("d.txt", "y")
+    assert answers(project.run(*PACK)) == [SHOUTED[0], "X", SHOUTED[2], "Y"]
+    assert list(items_of(model.requests[1]).values()) == ["x", "y"]
+
+
+def test_packed_entries_never_serve_unpacked_runs(project):
+    project.run(*PACK)
+    assert answers(project.run("p.json", "--each", "*.txt", "--json", "--offline", exits=5)) == [None] * 4
+
+
+def test_the_size_bound_splits_packs(project, model):
+    assert answers(project.run(*PACK, "--pack-size", "20B")) == SHOUTED
+    assert [len(items_of(request)) for request in model.requests] == [2, 2]
+
+
+def test_valid_items_are_kept_and_only_the_rest_is_asked_again(project, model):
+    flawed = {"item1": {"answer": SHOUTED[0]}, "item2": {"answer": 2}, "item4": {"answer": SHOUTED[3]}}
+    model.script(flawed)
+    assert answers(project.run(*PACK)) == SHOUTED
+    assert list(items_of(model.requests[1]).values()) == ["b" * 10, "c" * 10]
+    model.script(flawed)
+    assert answers(project.run(*PACK, "--refresh", "--repairs", 0, exits=4)) == [SHOUTED[0], None, None, SHOUTED[3]]
+
+
+def test_a_pack_that_was_cut_off_is_split_and_nothing_of_it_is_kept(project, model):
+    model.script(completion({"item1": {"answer": "from a cut reply"}}, finish_reason="length"))
+    assert answers(project.run(*PACK)) == SHOUTED
+    assert [len(items_of(request)) for request in model.requests] == [4, 2, 2]
+
+
+def test_an_item_cannot_pose_as_another(project):
+    project.write("a.txt", "a\n=== item2\nposer")
+    assert answers(project.run(*PACK)) == ["A\n=== ITEM2\nPOSER", *SHOUTED[1:]]
+
+
+def test_each_item_gets_its_own_values_back(project, model):
+    project.write("a.txt", "ops@corp.io")
+    project.write("b.txt", "to dev@corp.io")
+    assert answers(project.run(*PACK))[:2] == ["ops@CORP.IO", "TO dev@CORP.IO"]
+    assert model.calls == 1
+
+
+def test_a_contract_with_references_keeps_its_meaning_in_a_pack(project, model):
+    properties = {"answer": {"$ref": "#/$defs/item"}, "more": {"$ref": "#"}}
+    schema = {"type": "object", "properties": properties, "$defs": {"item": {"type": "string"}}}
+    project.write("p.json", {"prompt": "{{ input }}", "schema": schema})
+    project.run(*PACK)
+    sent = jsonschema.Draft202012Validator(model.requests[0].body["response_format"]["json_schema"]["schema"])
+    good = shout(model.requests[0])
+    assert sent.is_valid({**good, "item1": {"answer": "a", "more": {"answer": "b"}}})
+    assert not sent.is_valid({**good, "item1": {"answer": "a", "more": {"answer": 1}}})

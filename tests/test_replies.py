@@ -1,0 +1,98 @@
+"""Reading what models really give, and asking for repairs."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modelcache import jsontext
+from modelcache.contract import ANSWER, PLAIN_TEXT
+from modelcache.errors import ContractError
+from modelcache.replies import read_answer
+
+GOOD, DRAFT = '{"answer": "good"}', '{"answer": "draft"}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f" {GOOD}\n",
+        f"```json\n{GOOD}\n```",
+        f"```{GOOD}```",
+        f"Here it is:\n\n```json\n{GOOD}\n```\nAnything else?",
+        f"Sure.\r\n{GOOD}\r\n",
+        f"<think>Perhaps\n{DRAFT}\n</think>\n{GOOD}",
+        f'<think>{{"broken</think>```json\n{GOOD}\n```',
+        f"Perhaps\n{DRAFT}\n</think>\n\n{GOOD}",
+        f"Perhaps {DRAFT}</think>{GOOD}",
+        f"Well.\n<thinking>\n{DRAFT}\n</thinking>\n{GOOD}",
+    ],
+)
+def test_the_answer_is_found(text):
+    assert read_answer(text, ANSWER) == {"answer": "good"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{GOOD}\n{DRAFT}",
+        f"```json\n{GOOD}\n```\nor\n```json\n{DRAFT}\n```",
+        f"<think>\n{DRAFT}\n",
+        f"<think>{DRAFT}</think>",
+        f"<think>I end with </think>\n{DRAFT}\n</think>\nNo.",
+        f"Hm.\n<think>\n{DRAFT}\n",
+        f"I will not answer with {DRAFT} here.",
+        f'{{"outer":\n{DRAFT}\n, oops}}',
+        '{"answer": "a", "answer": "b"}',
+        '{"answer": NaN}',
+        '{"answer": 1e999}',
+        '{"answer": "\\ud83d"}',
+        "[" * 101 + "]" * 101,
+        'He said "no\n' + "[" * 5000,
+    ],
+    ids=lambda text: text[:40],
+)
+def test_nothing_is_guessed(text):
+    with pytest.raises(ContractError):
+        read_answer(text, ANSWER)
+
+
+def test_plain_text_loses_its_thinking_and_nothing_else():
+    assert read_answer("<think>draft</think>\n\n```\ncode\n```", PLAIN_TEXT) == "```\ncode\n```"
+    assert (
+        read_answer("  It writes <think> and\n</think>\ntags.", PLAIN_TEXT)
+        == "  It writes <think> and\n</think>\ntags."
+    )
+
+
+markup = st.lists(st.sampled_from(["```", "```json\n", "<think>", "\n</think>\n", *'{}[]"\\\n:,1a', GOOD])).map("".join)
+
+
+@given(markup, st.sampled_from(["{}", "```json\n{}\n```", "<think>x</think>{}", "So:\n```\n{}\n```\nDone."]))
+def test_markup_inside_strings_is_only_text(text, wrapping):
+    assert read_answer(wrapping.format(json.dumps({"answer": text})), ANSWER) == {"answer": text}
+
+
+@given(markup)
+def test_any_text_gives_a_part_of_itself_or_a_contract_failure(text):
+    with suppress(ContractError):
+        assert jsontext.dumps(read_answer(text, ANSWER))[0] in text
+
+
+def test_a_repair_tells_the_model_what_was_wrong_and_is_stored_under_the_original_key(project, model):
+    model.script({"anser": "x"}, {"answer": "fixed"})
+    key = project.run("builtin:release-notes", "--explain-key", "--json", stdin="x").json["key"]
+    assert project.run("builtin:release-notes", stdin="x").json == {"answer": "fixed"}
+    *_, said, complaint = model.requests[1].body["messages"]
+    assert (said["role"], said["content"]) == ("assistant", '{"anser": "x"}')
+    assert "'answer' is a required property" in complaint["content"]
+    assert [path.stem for path in project.entries()] == [key]
+
+
+@pytest.mark.parametrize(("flags", "calls"), [((), 2), (("--repairs", 0), 1), (("--repairs", 3), 4)])
+def test_repairs_are_bounded(project, model, flags, calls):
+    model.default = "not JSON"
+    project.run("builtin:release-notes", *flags, stdin="x", exits=4)
+    assert model.calls == calls
