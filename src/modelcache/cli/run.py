@@ -1,7 +1,7 @@
 """`modelcache run`."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,6 +18,9 @@ from modelcache.prompt.file import Prompt, inline_prompt, load_prompt
 from modelcache.runner import Runner, open_backend
 from modelcache.settings import Settings
 from modelcache.task import TaskMaker
+
+if TYPE_CHECKING:
+    from modelcache.cli.publish import Publisher
 
 DEFAULT_PACK_SIZE = 100_000
 
@@ -38,6 +41,15 @@ def command(**values: Any) -> int:
       modelcache run --prompt 'Summarise: {{ input }}' --input notes.txt --explain-key
     """
     flags = RunFlags(values)
+    if not flags.publishes:
+        return _run(flags, None)
+    from modelcache.cli.publish import Publisher
+
+    with Publisher(flags) as publisher:
+        return _run(flags, publisher)
+
+
+def _run(flags: RunFlags, publisher: "Publisher | None") -> int:
     say = console.status if not flags.quiet else lambda _message: None
     run = _context(flags, Settings(os.environ))
     env = run.settings.env
@@ -45,6 +57,8 @@ def command(**values: Any) -> int:
     backend = open_backend(run)
     inputs = Inputs(flags, maker, env, say)
     output = Output(flags, run.prompt.schema, inputs)
+    if publisher:
+        publisher.prepare(run.prompt, inputs)
     maker.share(inputs.variables)
 
     runner = Runner(run, backend)
@@ -56,7 +70,8 @@ def command(**values: Any) -> int:
         unused = [name for name in inputs.variables if not maker.template.uses(name)]
         return explain(runner.results, backend, len(runner.batches()), unused, flags.as_json)
     _answer(runner, flags, run.budget)
-    return status.report(output.deliver(runner.results), run.budget.calls, say)
+    code = status.report(output.deliver(runner.results), run.budget.calls, say)
+    return (publisher and publisher.publish(runner.results)) or code
 
 
 def _answer(runner: Runner, flags: RunFlags, budget: Budget) -> None:

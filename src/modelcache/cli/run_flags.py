@@ -54,6 +54,9 @@ class RunFlags:
     field: str | None
     output: str | None
     output_dir: str | None
+    codequality: str | None
+    markdown: str | None
+    comment: bool
     quiet: bool
 
     def __init__(self, values: dict[str, Any]) -> None:
@@ -72,6 +75,10 @@ class RunFlags:
     @property
     def fans_out(self) -> bool:
         return bool(self.each or self.each_file)
+
+    @property
+    def publishes(self) -> bool:
+        return not self.explain_key and (self.comment or self.codequality is not None or self.markdown is not None)
 
 
 _CONFLICTS = [
@@ -163,6 +170,9 @@ FLAGS = [
     click.option("--field", metavar="NAME", help="Print only this field of the reply."),
     click.option("--output", type=FILE, metavar="FILE", help="Write to a file, not to stdout."),
     click.option("--output-dir", type=FOLDER, metavar="DIR", help="Write a file for each item."),
+    click.option("--codequality", type=FILE, metavar="FILE", help="Also write GitLab's Code Quality report."),
+    click.option("--markdown", type=FILE, metavar="FILE", help="Also write Markdown that is safe to post."),
+    _switch("--comment", "Keep that Markdown in a note on the merge request. Needs GITLAB_TOKEN."),
     _switch("--quiet", "Print no status, only warnings and errors."),
 ]
 

@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from modelcache.errors import ReplyError, UnansweredError
@@ -64,61 +65,79 @@ class Journal:
         self._folder = folder
 
     def append(self, tallies: list[Tally]) -> None:
-        run = f"{time.time_ns() // 10**6:014d}-{os.urandom(8).hex()}"
+        run = _new_name()
         self._write(run, json.dumps({"format": JOURNAL_FORMAT, "run": run, "tallies": tallies}).encode() + b"\n")
         if run.endswith("0"):  # One run in sixteen pays for listing the folder.
             self.compact()
 
     def read(self) -> Iterator[Tally]:
-        lines: list[bytes] = []
-        read: set[str] = set()
-        # A file may be joined into another while this reads, so list until nothing new appears.
-        while unread := self._sizes().keys() - read:
-            read |= unread
-            lines += (line for name in unread for line in self._lines(name))
-        for line in dict.fromkeys(lines):
+        for line in self._all_lines():
             with suppress(ValueError, LookupError, TypeError, RecursionError):  # A damaged line loses one run's counts.
                 run = json.loads(line)
                 if run["format"] == JOURNAL_FORMAT:
                     yield from [_checked(Tally(*fields)) for fields in run["tallies"]]
 
     def compact(self) -> None:
-        """Join the small files, and drop the oldest files past the size limit."""
-        small = [name for name, size in self._sizes().items() if size < _JOINED_BYTES]
-        if len(small) > _MAX_SMALL_FILES:
-            lines = sorted({line for name in small for line in self._lines(name)})
-            self._write(f"{max(small).partition('-')[0]}-{os.urandom(8).hex()}", b"\n".join([*lines, b""]))
-            self._remove(small)
-        total = 0
-        for name, size in sorted(self._sizes().items(), reverse=True):
-            total += size
-            if total > MAX_BYTES:
-                self._remove([name])
-
-    def _sizes(self) -> dict[str, int]:
+        """Join the small files. Past the size limit, join all, and keep the newest runs that fit well within it."""
         sizes = {}
-        with suppress(FileNotFoundError), os.scandir(self._folder) as files:
-            for file in files:
-                with suppress(FileNotFoundError):
-                    if file.name.endswith(_SUFFIX) and file.is_file(follow_symlinks=False):
-                        sizes[file.name] = file.stat().st_size
-        return sizes
+        for file in self._files():
+            with suppress(FileNotFoundError):
+                sizes[file.path] = file.stat().st_size
+        if sum(sizes.values()) > MAX_BYTES:
+            self._join(list(sizes))
+        elif len(small := [path for path, size in sizes.items() if size < _JOINED_BYTES]) > _MAX_SMALL_FILES:
+            self._join(small)
 
-    def _lines(self, name: str) -> list[bytes]:
-        with suppress(FileNotFoundError), open(os.path.join(self._folder, name), "rb") as stream:
-            return stream.read().splitlines()
+    def _join(self, paths: list[str]) -> None:
+        """Safe beside other runs that do the same: a file is removed only once its lines are in another."""
+        lines = sorted({line for path in paths for line in _lines(path) or ()}, key=_run_name, reverse=True)
+        sizes = accumulate(len(line) + 1 for line in lines)
+        if kept := [line for line, size in zip(lines, sizes, strict=True) if size <= MAX_BYTES * 3 // 4]:
+            self._write(_new_name(), b"\n".join([*kept, b""]))
+        for path in paths:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _all_lines(self) -> set[bytes]:
+        lines: set[bytes] = set()
+        read: set[str] = set()
+        quiet_listings = 0
+        # A file that is gone was joined into a new one. A single listing can also fall between the two.
+        while quiet_listings < 2:
+            found = {file.path: _lines(file.path) for file in self._files() if file.path not in read}
+            read.update(found)
+            lines.update(*filter(None, found.values()))
+            quiet_listings = 0 if None in found.values() else quiet_listings + 1
+        return lines
+
+    def _files(self) -> list[os.DirEntry[str]]:
+        with suppress(FileNotFoundError), os.scandir(self._folder) as files:
+            return [file for file in files if file.name.endswith(_SUFFIX) and file.is_file(follow_symlinks=False)]
         return []
 
     def _write(self, name: str, data: bytes) -> None:
         write_atomically(os.path.join(self._folder, name + _SUFFIX), data)
 
-    def _remove(self, names: list[str]) -> None:
-        for name in names:
-            with suppress(FileNotFoundError):
-                os.unlink(os.path.join(self._folder, name))
+
+def _new_name() -> str:
+    return f"{time.time_ns() // 10**6:014d}-{os.urandom(8).hex()}"
+
+
+def _run_name(line: bytes) -> bytes:
+    """Sorts by time, with damaged lines as the oldest."""
+    return line.partition(b'"run": "')[2]
+
+
+def _lines(path: str) -> list[bytes] | None:
+    """None if the file is gone."""
+    with suppress(FileNotFoundError), open(path, "rb") as stream:
+        return stream.read(MAX_BYTES).splitlines()
+    return None
 
 
 def _checked(row: Tally) -> Tally:
     if [type(field) for field in row] != list(Tally.__annotations__.values()):
         raise TypeError
+    if not all(0 <= number < 2**63 for number in (row.requests, row.rejected, row.tokens, row.seconds)):
+        raise ValueError
     return row

@@ -1,0 +1,141 @@
+"""--codequality, --markdown and --comment. However a run fails, none of them is left reading as clean."""
+
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from modelcache.cli import console
+from modelcache.cli.gather import Inputs
+from modelcache.cli.output import check_targets, write_file
+from modelcache.cli.run_flags import RunFlags
+from modelcache.contract import FINDINGS
+from modelcache.errors import ModelcacheError, UsageError
+from modelcache.files import read_text
+from modelcache.placeholders.secrets import SecretScanner
+from modelcache.placeholders.table import Placeholders
+from modelcache.prompt.file import Prompt, prompt_name
+from modelcache.reports import note
+from modelcache.reports.codequality import as_codequality, is_report
+from modelcache.reports.review import Review, answer_of, by_urgency, findings_of, project_file
+from modelcache.runner import Result
+
+if TYPE_CHECKING:
+    from modelcache.reports.gitlab import MergeRequest
+
+
+class Publisher:
+    """Wraps a whole run, which calls `prepare` before any model and `publish` with its results."""
+
+    def __init__(self, flags: RunFlags) -> None:
+        self._flags = flags
+        self._env = {name: value for name, value in os.environ.items() if value}
+        self._scanner = SecretScanner(self._env)
+        self._name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
+        self._marker = note.marker(f"{self._name} {flags.prompt or ''}")
+        self._targets = [path for path in (flags.codequality, flags.markdown) if path is not None]
+        var_files = [pair.partition("=")[2] for pair in flags.var_file]
+        named = (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files)
+        self._inputs = [path for path in named if path]
+        self._left_out: Sequence[tuple[str, str]] = ()
+        self._merge_request: MergeRequest | None = None
+        self._finds = self._is_prepared = self._is_published = False
+
+    def __enter__(self) -> "Publisher":
+        # A job that times out is sent this, and would otherwise leave the last run's note standing.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            self._connect()
+        except BaseException as error:
+            self._give_up(error)
+            raise
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> None:
+        if error and not self._is_published:
+            self._give_up(error)
+
+    def prepare(self, prompt: Prompt, inputs: Inputs) -> None:
+        self._inputs, self._left_out, self._finds = inputs.files, inputs.left_out, prompt.schema is FINDINGS
+        if self._flags.codequality is not None and not self._finds:
+            raise UsageError(f'--codequality needs a prompt with "schema": "builtin:findings", unlike {prompt.name}')
+        check_targets(self._targets, self._inputs)
+        outputs = [*self._targets, *filter(None, [self._flags.output])]
+        if "-" in self._targets or len({os.path.realpath(path) for path in outputs}) < len(outputs):
+            raise UsageError("--codequality, --markdown and --output each need a file of their own")
+        self._is_prepared = True
+        # This stays if the process is killed, and shows before any call that the files can be written.
+        self._write_files(self._failure("the run was ended before it had its answers"), self._targets)
+
+    def publish(self, results: Sequence[Result]) -> int:
+        """Returns an exit code. It overrides the run's, or a used-up quota would excuse a note that is out of date."""
+        review = self._review(results).masked(self._mask)
+        self._write_files(review, self._targets)
+        self._is_published = True
+        return self._post(review)
+
+    def _connect(self) -> None:
+        if self._flags.comment:
+            from modelcache.reports.gitlab import MergeRequest, in_merge_request
+
+            if in_merge_request(self._env):
+                self._merge_request = MergeRequest(self._env)
+            else:
+                console.warn("--comment posts nothing, since this is not a merge request pipeline")
+
+    def _review(self, results: Sequence[Result]) -> Review:
+        answered = [result for result in results if result.outcome.reply]
+        failures = [(self._path(result), str(result.outcome.error)) for result in results if not result.outcome.reply]
+        review = Review(self._name, failures=failures, left_out=self._left_out, answered=len(answered))
+        if not self._finds:
+            return review._replace(answers=[(r.outcome.item, answer_of(r, self._flags.field)) for r in answered])
+        only_input = project_file(self._flags.input or "")
+        found = [finding for result in answered for finding in findings_of(result, self._path(result) or only_input)]
+        return review._replace(findings=by_urgency(found))
+
+    def _path(self, result: Result) -> str:
+        """A diff's paths start at the project's root, and those of --each in the current folder."""
+        item = result.outcome.item
+        return (project_file(item) or item) if self._flags.each else item
+
+    def _give_up(self, error: BaseException) -> None:
+        review = self._failure(str(error) if isinstance(error, ModelcacheError) else "the run was cut short")
+        for path in self._targets:
+            with suppress(UsageError):  # The first error is the one to show.
+                check_targets([path], self._inputs)
+                # Until all inputs are known, any other file could be one of them.
+                if path != "-" and (self._is_prepared or not os.path.lexists(path) or _is_earlier_output(path)):
+                    self._write_files(review, [path])
+        self._post(review)
+
+    def _failure(self, why: str) -> Review:
+        return Review(self._name, failures=[("", self._mask(why))])
+
+    def _write_files(self, review: Review, paths: Sequence[str]) -> None:
+        for path in paths:
+            if path == self._flags.codequality:
+                fallback = project_file(self._flags.prompt_file or "") or ".gitlab-ci.yml"
+                write_file(path, as_codequality(review, fallback))
+            else:
+                write_file(path, note.as_note(review, self._marker) + "\n")
+
+    def _post(self, review: Review) -> int:
+        try:
+            if self._merge_request:
+                done = self._merge_request.keep_note(self._marker, note.as_note(review, self._marker))
+                if not self._flags.quiet:
+                    console.status(done)
+        except ModelcacheError as error:
+            console.error(str(error))
+            return error.exit_code
+        return 0
+
+    def _mask(self, text: str) -> str:
+        """Error messages and the values of volatile variables reach a report without passing through the model."""
+        return Placeholders(self._scanner, emails="send").mask(text, "the report")
+
+
+def _is_earlier_output(path: str) -> bool:
+    return os.path.isfile(path) and (is_report(path) or read_text(path).startswith(note.MARKER_START))

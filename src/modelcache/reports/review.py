@@ -1,0 +1,100 @@
+"""What a run has to tell a merge request: its findings or answers, and all that it left unanswered."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from modelcache.contract import SEVERITIES
+from modelcache.files import path_from_root, project_root
+from modelcache.placeholders import marks
+from modelcache.runner import Result
+from modelcache.task import Task
+
+
+class Finding(NamedTuple):
+    # From the project's root. Empty when the location names no file.
+    path: str
+    line: int
+    severity: str
+    message: str
+    # What tells it from other findings in the file, and stays the same when the lines move.
+    identity: str
+
+
+class Review(NamedTuple):
+    prompt: str
+    # With the contract builtin:findings, most severe first. Otherwise None.
+    findings: Sequence[Finding] | None = None
+    # Each of these pairs starts with an item, which is empty unless the run is a fan-out.
+    answers: Sequence[tuple[str, str]] = ()
+    failures: Sequence[tuple[str, str]] = ()
+    left_out: Sequence[tuple[str, str]] = ()
+    answered: int = 0
+
+    def masked(self, mask: Callable[[str], str]) -> "Review":
+        return self._replace(
+            findings=self.findings and [finding._replace(message=mask(finding.message)) for finding in self.findings],
+            answers=[(item, mask(text)) for item, text in self.answers],
+            failures=[(item, mask(text)) for item, text in self.failures],
+        )
+
+
+def findings_of(result: Result, path: str) -> Iterator[Finding]:
+    """`path` is the one file that was asked about, if there is such a file."""
+    task, reply = result.task, result.outcome.reply
+    if not (task and reply):
+        return
+    lines = _labelled_lines(task)
+    label = marks.pattern(task.question.label_prefix)
+    for stored, shown in zip(reply.value["findings"], result.response(secrets=False)["findings"], strict=True):
+        location, message = shown["location"], shown["message"]
+        if task.question.label_prefix and (match := re.fullmatch(r"(.+):(\d+)\s*", location)):
+            file, line, anchor = match[1], int(match[2]), lines.get(stored["location"], "")
+        else:
+            file, line = _place(location, path)
+            anchor = re.sub(r"\d+", "", stored["location"])
+            if location.strip() not in ("", file, f"{file}:{line}", str(line)):
+                message = f"{location}: {message}"
+        # The stored message has labels where the shown one has line numbers, and both can move.
+        yield Finding(file, line, shown["severity"], message, f"{anchor}\n{label.sub('', stored['message'])}")
+
+
+def by_urgency(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(set(findings), key=lambda finding: (-SEVERITIES.index(finding.severity), finding))
+
+
+def answer_of(result: Result, field: str | None) -> str:
+    value: Any = result.response(secrets=False)
+    if isinstance(value, dict):
+        name = field or ("answer" if list(value) == ["answer"] else None)
+        value = value.get(name, value)
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _labelled_lines(task: Task) -> dict[str, str]:
+    """The masked text of each diff line, by its label."""
+    prefix = task.question.label_prefix
+    return dict(re.findall(rf"(?m)^({prefix}\d+) (.*)", task.question.prompt)) if prefix else {}
+
+
+def _place(location: str, asked_about: str) -> tuple[str, int]:
+    """Read a location that the model wrote freely. Its path counts only if the project has such a file."""
+    if match := re.match(r"\s*(.+?):(\d{1,9})\b", location):
+        if path := project_file(match[1]):
+            return path, max(int(match[2]), 1)
+        if posixpath.basename(match[1]) == posixpath.basename(asked_about):
+            return asked_about, max(int(match[2]), 1)
+    elif match := re.match(r"(?i)\s*(?:lines? ?|L)?(\d{1,9})\b", location):
+        return asked_about, max(int(match[1]), 1)
+    return project_file(location.strip()) or asked_about, 1
+
+
+def project_file(path: str) -> str:
+    """The path from the project's root, or "" unless it names one of the project's files."""
+    for candidate in (path, os.path.join(project_root(), path)):
+        if os.path.isfile(candidate) and not (found := path_from_root(candidate)).startswith("../"):
+            return found
+    return ""
