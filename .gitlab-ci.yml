@@ -36,9 +36,7 @@ release-notes:
     - source .venv/bin/activate
     - pip install --quiet .
   script:
-    - last_tag=$(git describe --tags --abbrev=0 HEAD^ 2>/dev/null || true)
-    - git log --no-merges --format='- %s' "${last_tag:+$last_tag..}HEAD" >changes.txt
-    - modelcache run prompts/release-notes/v1.json --input changes.txt --field answer --output release-notes.md
+    - modelcache run prompts/release-notes/v1.json --commits --field answer --output release-notes.md
     - modelcache gc --max-size 50MB
   artifacts:
     paths: [release-notes.md]

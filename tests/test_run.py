@@ -3,6 +3,7 @@
 import codecs
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -187,14 +188,24 @@ def test_max_age_of_a_three_hour_old_entry(project, flag, of_prompt, variable, o
 
 
 def test_the_model_comes_from_flag_then_prompt_then_environment_then_config(project, model):
-    project.write("../home/.config/modelcache/config.toml", 'model = "openai/config"')
-    project.write("../home/Library/Application Support/modelcache/config.toml", 'model = "openai/config"')
+    project.configure('model = "openai/config"')
     project.write("p.json", {"prompt": "Hi", "model": "openai/prompt"})
     project.run("p.json", "--model", "openai/flag")
     project.run("p.json")
     project.run("--prompt", "Hi")
     project.run("--prompt", "Hi", env={"MODELCACHE_MODEL": ""})
     assert [request.body["model"] for request in model.requests] == ["flag", "prompt", "test-model", "config"]
+
+
+@pytest.mark.parametrize("xdg", [False, True])
+def test_the_config_file_is_where_platformdirs_says(project, model, xdg):
+    if xdg:
+        project.env["XDG_CONFIG_HOME"] = str(project.home / "elsewhere")
+    where = [sys.executable, "-c", "import platformdirs; print(platformdirs.user_config_dir('modelcache', False))"]
+    folder = subprocess.check_output(where, env=project.env, text=True).strip()
+    project.write(f"{folder}/config.toml", 'model = "openai/config"')
+    project.run("--prompt", "Hi", env={"MODELCACHE_MODEL": None})
+    assert model.requests[0].body["model"] == "config"
 
 
 def test_the_cache_is_at_the_git_root_and_ignores_itself(project, model):

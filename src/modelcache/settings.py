@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -109,13 +110,22 @@ class Settings:
             raise UsageError(f"CACHE_MAX_AGE_HOURS: {hours!r} is not a number of hours, such as 24 or 0.5") from None
 
 
-def _load_config(path: str | None) -> dict[str, Any]:
-    if path is None:
-        from platformdirs import user_config_dir
+def _usual_config_path() -> str:
+    home = os.environ.get("HOME", "")
+    if sys.platform == "linux" and os.path.isabs(home) and "XDG_CONFIG_HOME" not in os.environ:
+        # Where platformdirs would point. This is nearly every CI job, and the import is a tenth of a hit's time.
+        return os.path.join(home, ".config/modelcache/config.toml")
+    from platformdirs import user_config_dir
 
-        path = os.path.join(user_config_dir("modelcache", appauthor=False), "config.toml")
-        if not os.path.exists(path):
-            return {}
+    try:
+        return os.path.join(user_config_dir("modelcache", appauthor=False), "config.toml")
+    except RuntimeError:  # A container's user may have no home.
+        return ""
+
+
+def _load_config(path: str | None) -> dict[str, Any]:
+    if path is None and not os.path.exists(path := _usual_config_path()):
+        return {}
     import tomllib
 
     try:
