@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from modelcache.errors import ReplyError, UsageError
 from modelcache.providers import fields, schemas
 from modelcache.providers.endpoint import add_path
 from modelcache.providers.routes import Route
@@ -32,8 +31,6 @@ def turn(role: str, text: str) -> dict[str, Any]:
 
 def build_body(question: Question, route: Route) -> dict[str, Any]:
     fields.refuse_reserved(question.parameters)
-    if any(fields.dig(tool, "model") for tool in fields.list_at(question.parameters, "tools")):
-        raise UsageError("the parameter 'tools' names a second model; remove that tool")
     parameters = fields.renamed(fields.with_stop_list(question.parameters), {"stop": "stop_sequences"})
     output_config = fields.nested_parameters(parameters, "output_config")
     body = {
@@ -59,8 +56,7 @@ def read_reply(body: dict[str, Any]) -> Reply:
     if not isinstance(body.get("content"), list):
         raise fields.not_a_reply("a Messages")
     if (reason := body.get("stop_reason")) == "refusal":
-        explanation = fields.text_at(body, "stop_details", "explanation") or "no reason given"
-        raise ReplyError(f"the model refused; change the prompt or the model. It said: {explanation}")
+        raise fields.refusal(fields.text_at(body, "stop_details", "explanation") or "nothing")
     fields.check_finish(
         reason, finished=("end_turn", "stop_sequence"), capped=("max_tokens", "model_context_window_exceeded")
     )

@@ -37,6 +37,7 @@ class Credentials:
         secrets += [value.rpartition(" ")[2] for value in self.headers.values()]
         forms = {form for secret in secrets if secret for form in _spellings(secret)}
         self._secrets = sorted(forms, key=len, reverse=True)
+        self.are_distinctive = any(map(_is_distinctive, forms))
 
     def signed(self, url: str) -> str:
         return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
@@ -52,6 +53,12 @@ class Credentials:
         """A plain word used as a key, such as "ollama", does not count: a good reply may well contain it."""
         unescaped = _JSON_ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else "/", reply)
         return any(secret in reply or secret in unescaped for secret in self._secrets if _is_distinctive(secret))
+
+    def start_at_end_of(self, text: str) -> str:
+        """The longest end of a text with which a secret starts, so that the next piece could complete it."""
+        tail = text[-len(self._secrets[0]) :] if self._secrets else ""
+        ends = (tail[start:] for start in range(len(tail)))
+        return next((end for end in ends if any(secret.startswith(end) for secret in self._secrets)), "")
 
 
 def key_remedy(route: Route) -> str:

@@ -31,7 +31,7 @@ def split_base_url(url: str, source: str) -> tuple[str, str, str]:
         raise UsageError(f"{source} is not a valid URL; check its port, and percent-encode special characters")
     fields = [field for field in query.split("&") if field]
     # Azure Functions calls its key `code`.
-    secret = [field for field in fields if _names_credential(field.partition("=")[0]) or field.startswith("code=")]
+    secret = [field for field in fields if names_credential(field.partition("=")[0]) or field.startswith("code=")]
     public = "&".join(field for field in fields if field not in secret)
     clean = f"{scheme.lower()}://{address.lower()}{slash}{path}".rstrip("/")
     return f"{clean}?{public}" if public else clean, login, "&".join(secret)
@@ -58,7 +58,7 @@ def split_headers(table: object, env: Mapping[str, str], source: str) -> tuple[d
         if not re.fullmatch(r"[a-z0-9_.-]+", name) or name in _FRAMING_HEADERS:
             raise UsageError(f"{source} cannot set a header named {name.partition(':')[0][:60]!r}; remove it")
         names = [name, *re.findall(_VARIABLE, value)]
-        if any(map(_names_credential, names)) or value.lower().startswith(("bearer ", "basic ")):
+        if any(map(names_credential, names)) or value.lower().startswith(("bearer ", "basic ")):
             secret[name] = value
         else:
             ordinary[name] = fill_header(name, value, env)
@@ -82,5 +82,5 @@ def checked_header_value(value: str, source: str) -> str:
     return value
 
 
-def _names_credential(name: str) -> bool:
+def names_credential(name: str) -> bool:
     return any(word.endswith(_CREDENTIAL_WORDS) for word in name.lower().replace("_", "-").split("-"))

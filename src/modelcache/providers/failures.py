@@ -30,7 +30,7 @@ _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429, "overloa
 class Failure(NamedTuple):
     summary: str
     said: str = ""  # The server's words, which may echo a key.
-    status: int = 0
+    status: int = 0  # 0 if no reply arrived.
     retryable: bool = False
     wait: float | None = None
     quota: bool = False
@@ -62,6 +62,8 @@ def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure 
 
 def remedy(failure: Failure, *, key_remedy: str, asked_for_structure: bool) -> str:
     status, words = failure.status, " ".join((failure.said, *failure.codes))
+    if not status:
+        return "check the base URL, any proxy, and that the server is running"
     if 300 <= status < 400:
         return "a redirect is never followed, so set the base URL to the final address"
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(words)):

@@ -6,8 +6,13 @@ from modelcache.errors import CallError, CutOffError, ReplyError, UsageError
 
 # Refused under every protocol, since gateways translate between them. Names are as `folded` writes them.
 _RESERVED = {
-    "choose the model; use --model": "model models fallbacks route preset deploymentid apibase baseurl apikey",
-    "replace the messages; use the prompt": "messages contents prompt cachedcontent chattemplate continuationtoken",
+    "choose the model; use --model": (
+        "model models fallbacks route preset deploymentid apibase baseurl apikey routingconfig modelselectionconfig"
+    ),
+    "replace the messages; use the prompt": "messages contents prompt chattemplate",
+    "bring in a conversation kept on the server, which no key can cover; remove it": (
+        "cachedcontent continuationtoken previousresponseid conversation thread resumption container"
+    ),
     "replace the system text; use the prompt file's system": "system systeminstruction systemprompt",
     "replace the contract; use the prompt file's schema": (
         "responseformat outputformat format jsonschema guidedjson structuredoutputs "
@@ -30,6 +35,12 @@ def refuse_reserved(parameters: dict[str, Any], within: str = "") -> None:
         for effect, names in _RESERVED.items():
             if folded(name) in names.split():
                 raise UsageError(f"the parameter {within + name!r} would {effect}")
+        if folded(name) in ("tools", "plugins") and any(map(_names_a_model, list_at(value))):
+            raise UsageError(f"the parameter {within + name!r} would call a second model; remove the entry that does")
+
+
+def _names_a_model(tool: Any) -> bool:
+    return bool(dig(tool, "model") or dig(tool, "allowed_models") or text_at(tool, "parameters", "model"))
 
 
 def renamed(parameters: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
@@ -88,6 +99,14 @@ def check_finish(reason: Any, finished: tuple[str, ...], capped: tuple[str, ...]
         raise ReplyError("the reply gives no finish reason, so it may be incomplete; check the model server")
     if reason not in finished:
         raise ReplyError(f"the model did not finish its reply; change the prompt or the model. Finish reason: {reason}")
+
+
+def refusal(words: object) -> ReplyError:
+    return ReplyError(f"the model refused; change the prompt or the model. It said: {words}")
+
+
+def tool_call() -> ReplyError:
+    return ReplyError("the model called a tool instead of answering; remove the tools parameter")
 
 
 def not_a_reply(kind: str) -> CallError:

@@ -10,10 +10,10 @@ from modelcache.question import Question, Reply
 
 HEADERS: dict[str, str] = {}
 TURNS = "contents"
-NOT_THE_QUESTION = frozenset({"labels", "serviceTier", "service_tier", "store"})
+NOT_THE_QUESTION = frozenset({"cacheControl", "cache_control", "labels", "serviceTier", "service_tier", "store"})
 _RENAMED = {"max_tokens": "maxOutputTokens", "stop": "stopSequences", "top_p": "topP"}
 # Every other parameter belongs in generationConfig.
-_TOP_LEVEL = ("labels", "safetysettings", "servicetier", "store", "toolconfig", "tools")
+_TOP_LEVEL = ("cachecontrol", "labels", "safetysettings", "servicetier", "store", "toolconfig", "tools")
 
 
 def url(route: Route) -> str:
@@ -79,7 +79,7 @@ def read_reply(body: dict[str, Any]) -> Reply:
     fields.check_finish(candidate.get("finishReason"), finished=("STOP",), capped=("MAX_TOKENS", "CONTINUATION"))
     parts = fields.list_at(candidate, "content", "parts")
     if any(fields.dig(part, "functionCall") for part in parts):
-        raise ReplyError("the model called a tool instead of answering; remove the tools parameter")
+        raise fields.tool_call()
     usage = body.get("usageMetadata")
     return Reply(
         value="".join(fields.text_at(part, "text") for part in parts if not fields.dig(part, "thought")),

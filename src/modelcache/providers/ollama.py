@@ -20,6 +20,6 @@ def check_prompt_was_read(body: dict[str, Any], tokens_read: int) -> None:
 
 
 def _fills_a_context(tokens: int, text: str) -> bool:
-    """A prompt that is only a little too long shows by being cut to a power of two, as context sizes are."""
-    at_the_edge = any(-1 <= tokens - 2**power <= 3 for power in range(11, 21))
+    """Ollama cuts to the whole context or to half of it, so 2,050, 4,095 or 4,096 tokens is a sign in itself."""
+    at_the_edge = any(-1 <= tokens - 2**power <= 2 for power in range(11, 21))
     return at_the_edge and len(text.encode()) > 3 * tokens

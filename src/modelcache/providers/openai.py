@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from modelcache.errors import ReplyError
 from modelcache.providers import fields, schemas
 from modelcache.providers.endpoint import add_path
 from modelcache.providers.routes import Route, is_hosted, runs_at_openai
@@ -62,10 +61,10 @@ def read_reply(body: dict[str, Any]) -> Reply:
     if not isinstance(message, dict) or not isinstance(content := message.get("content"), str | list | None):
         raise fields.not_a_reply("a Chat Completions")
     if refusal := message.get("refusal"):
-        raise ReplyError(f"the model refused; change the prompt or the model. It said: {refusal}")
+        raise fields.refusal(refusal)
     fields.check_finish(choice.get("finish_reason"), finished=("stop",), capped=("length",))
     if message.get("tool_calls") or message.get("function_call"):
-        raise ReplyError("the model called a tool instead of answering; remove the tools parameter")
+        raise fields.tool_call()
     return Reply(
         value=fields.text_of_blocks(content) if isinstance(content, list) else content or "",
         model=fields.text_at(body, "model"),

@@ -25,6 +25,7 @@ _OPEN_ENDED = frozenset(
     | {"prefixItems", "contains", "$dynamicRef", "$recursiveRef", "$id"}
 )
 _SHAPE = frozenset({"type", "properties", "required", "additionalProperties", "items", "enum", "const"})
+_MOST_REPEATS = 1000
 _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
@@ -76,10 +77,10 @@ def for_gemini(contract: Schema) -> Schema:
 
 
 def loosened(node: Any) -> Any:
-    """The contract as written, less the patterns that servers cannot compile."""
+    """The contract as written, less the limits that servers cannot compile."""
     if not isinstance(node, dict):
         return node
-    return _map_children(_without(node, "$schema", *_hard_pattern(node)), loosened)
+    return _map_children(_without(node, "$schema", *_uncompilable(node)), loosened)
 
 
 def _closed_schema(contract: Schema, kept: frozenset[str], formats: tuple[str, ...]) -> Schema | None:
@@ -90,7 +91,7 @@ def _closed_schema(contract: Schema, kept: frozenset[str], formats: tuple[str, .
         if not isinstance(node, dict) or _OPEN_ENDED & node.keys() or node.get("$ref", "#") not in targets:
             raise _DoesNotFit
         node = _with_shape(node)
-        dropped = [*_hard_pattern(node), *(() if node.get("format") in formats else ["format"])]
+        dropped = [*_uncompilable(node), *(() if node.get("format") in formats else ["format"])]
         # Draft 4 writes exclusive bounds as booleans.
         dropped += [name for name in _BOUNDS if isinstance(node.get(name), bool)]
         closed = _map_children(_without(node, "additionalProperties", *dropped, *node.keys() - kept), close)
@@ -128,13 +129,12 @@ def _with_shape(node: Schema) -> Schema:
     return node
 
 
-def _hard_pattern(node: Schema) -> list[str]:
-    """Servers compile a pattern into a grammar: that takes anchors, and no look-around or escapes."""
+def _uncompilable(node: Schema) -> list[str]:
+    """Servers turn a schema into a grammar, and fail on long repeats and on all but the plainest anchored patterns."""
     pattern = node.get("pattern", "")
-    simple = (
-        pattern.startswith("^") and pattern.endswith("$") and not any(mark in pattern for mark in ("(?", "\\", "|"))
-    )
-    return [] if simple else ["pattern"]
+    plain = pattern.startswith("^") and pattern.endswith("$") and not any(mark in pattern for mark in ("(?", "\\", "|"))
+    counts = [name for name in ("minLength", "maxLength", "minItems", "maxItems") if node.get(name, 0) > _MOST_REPEATS]
+    return counts if plain else [*counts, "pattern"]
 
 
 def _is_recursive(schema: Schema) -> bool:
