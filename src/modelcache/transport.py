@@ -181,7 +181,7 @@ def _translated_errors(url: str, deadline: float) -> Iterator[None]:
 def _described(error: BaseException, address: str) -> TransportError:
     """The libraries' own messages quote URLs, headers and proxy passwords, so only the root cause is used."""
     cause = error
-    while deeper := cause.__cause__ or cause.__context__:
+    while deeper := cause.__cause__ or cause.__context__ or _wrapped(cause):
         cause = deeper
     if isinstance(cause, ssl.SSLCertVerificationError):
         return TransportError(
@@ -195,6 +195,11 @@ def _described(error: BaseException, address: str) -> TransportError:
     reason = (cause.strerror or str(cause)) if isinstance(cause, OSError) else type(cause).__name__
     through = " through the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
     return TransportError(f"the connection to {address}{through} failed ({reason})", retryable=True)
+
+
+def _wrapped(error: BaseException) -> BaseException | None:
+    """Behind a proxy, urllib3 passes the original error on only as an argument."""
+    return next((argument for argument in error.args if isinstance(argument, BaseException)), None)
 
 
 def _too_late(url: str) -> DeadlineError:
