@@ -16,6 +16,8 @@ class Listed(NamedTuple):
     max_age: float = 0.0
     prompt: str = ""
     route: str = ""
+    # Only a gate's database has these, and there it is set in every state.
+    namespace: str = ""
 
     def status(self, now: float, max_age: float | None = None) -> str:
         """`fresh`, `expired`, `damaged` or `newer`, by its own max-age unless another is given."""

@@ -1,0 +1,93 @@
+"""Who is asking, and how much they may send."""
+
+import asyncio
+import ipaddress
+
+from starlette.requests import ClientDisconnect, Request
+
+from modelcache.gate.config import Caller, GateConfig
+from modelcache.gate.protocol import BusyError, RefusedError
+from modelcache.limits import MAX_REQUEST_BYTES
+from modelcache.providers.endpoint import host_of
+from modelcache.request import digest
+from modelcache.units import format_size
+
+# A text up to this size is handled on the event loop, in about a millisecond.
+SMALL_BYTES = 32_000
+_MAX_HELD_BYTES = 256_000_000
+_UPLOAD_SECONDS = 60
+_FROM_ELSEWHERE = frozenset({b"origin", b"forwarded", b"x-forwarded-for"})
+# What an HTML form can send as valid JSON, in browsers too old to name its origin.
+_FORM_TYPES = (b"text/plain", b"multipart/")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def authenticate(request: Request, config: GateConfig) -> Caller:
+    headers: dict[bytes, bytes] = dict(request.scope["headers"])
+    if not config.callers:
+        _refuse_browsers(headers)
+        return config.default_caller
+    scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
+    for token in (bearer.strip() if scheme.lower() == b"bearer" else None, headers.get(b"x-api-key")):
+        if token and (caller := config.callers.get(digest(token.decode("latin-1")))):
+            return caller
+    raise RefusedError(401, "the token is missing or wrong; set GATE_TOKEN, or send 'Authorization: Bearer TOKEN'")
+
+
+def _refuse_browsers(headers: dict[bytes, bytes]) -> None:
+    """Any web page can post to loopback, and can read the reply once it has pointed its own host name there."""
+    if (
+        not _FROM_ELSEWHERE.isdisjoint(headers)
+        or headers.get(b"sec-fetch-site", b"none") != b"none"
+        or not is_loopback(host_of("//" + headers.get(b"host", b"").decode("latin-1")))
+    ):
+        raise RefusedError(403, "without a token the gate answers no web page, proxy or other host; set GATE_TOKEN")
+    if headers.get(b"content-type", b"").lower().startswith(_FORM_TYPES):
+        raise RefusedError(415, "send the body with 'Content-Type: application/json'")
+
+
+class Bodies:
+    """Reads bodies within the limit for one request, and within a limit for all that are still being answered."""
+
+    def __init__(self) -> None:
+        self._held = 0
+
+    async def read(self, request: Request) -> bytes:
+        for name, value in request.scope["headers"]:
+            if name == b"content-length":
+                _check_size(int(value))
+        pieces, size = [], 0
+        try:
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                while (message := await request.receive())["type"] == "http.request":
+                    pieces.append(piece := message.get("body", b""))
+                    if (size := size + len(piece)) > SMALL_BYTES:
+                        self._hold(request, size)
+                    if not message.get("more_body"):
+                        return b"".join(pieces)
+        except TimeoutError:
+            raise RefusedError(408, f"the body did not arrive within {_UPLOAD_SECONDS}s") from None
+        raise ClientDisconnect
+
+    def release(self, request: Request) -> None:
+        self._held -= request.scope.pop("held_bytes", 0)
+
+    def _hold(self, request: Request, size: int) -> None:
+        _check_size(size)
+        self.release(request)
+        if self._held + size > _MAX_HELD_BYTES:
+            raise BusyError("too many large requests are in progress; try again shortly")
+        request.scope["held_bytes"] = size
+        self._held += size
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        limit = format_size(MAX_REQUEST_BYTES)
+        raise RefusedError(413, f"the body is at least {size:,} bytes, over the limit of {limit}; send less")

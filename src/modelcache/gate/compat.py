@@ -1,0 +1,126 @@
+"""The providers' own protocols at the gate: the caching proxy, behind the gate's tokens, route list and quota."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from modelcache.errors import ModelcacheError, QuotaError, UsageError
+from modelcache.gate.calls import Scanner
+from modelcache.gate.compat_calls import PIN_HEADER, CompatReader
+from modelcache.gate.config import Caller
+from modelcache.gate.protocol import BusyError, status_of
+from modelcache.gate.service import Gate
+from modelcache.outcome import Outcome
+from modelcache.pipeline import Ask
+from modelcache.placeholders.span import Span
+from modelcache.proxy.answers import Answer, refusal
+from modelcache.proxy.call import Call
+from modelcache.proxy.core import Proxy, Requester, look, replay
+from modelcache.question import Schema
+
+_HOW_TO_PIN = f"send a label of your own in {PIN_HEADER.decode()}"
+
+
+class Compat:
+    def __init__(self, gate: Gate) -> None:
+        self._gate, config = gate, gate.config
+        self._reader = CompatReader(config)
+        self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
+        self._flights: dict[tuple[str, str], asyncio.Future[None]] = {}
+
+    async def chat_completions(self, request: Request) -> Response:
+        return await self._respond(request, "openai")
+
+    async def messages(self, request: Request) -> Response:
+        return await self._respond(request, "anthropic")
+
+    async def _respond(self, request: Request, protocol: str) -> Response:
+        gate = self._gate
+        try:
+            caller, data = gate.authenticate(request), await gate.read_body(request)
+
+            def look_up() -> tuple[Call, Ask, Outcome, Answer | None]:
+                call, ask = self._reader.read(protocol, request.scope, data)
+                outcome = look(gate.pipeline(caller), ask, _HOW_TO_PIN)
+                if outcome.hit:
+                    return call, ask, outcome, replay(call, outcome)
+                return self._reader.cleared(call, request.scope), ask, outcome, None
+
+            call, ask, outcome, hit = await gate.look(caller, look_up, len(data))
+            if not hit and (flight := self._flights.get((caller.namespace, outcome.key))):
+                await asyncio.wait([flight])  # Here it takes no thread, as it would at the entry's lock.
+                call, ask, outcome, hit = await gate.look(caller, look_up, len(data))
+            if not hit:
+                return await self._fill(caller, call, ask, outcome)
+        except ModelcacheError as error:
+            return _whole(refusal(protocol, status_of(error), str(error), retry=isinstance(error, BusyError)))
+        gate.count(caller, outcome)
+        return _whole(hit)
+
+    async def _fill(self, caller: Caller, call: Call, ask: Ask, looked: Outcome) -> Response:
+        gate, name = self._gate, (caller.namespace, looked.key)
+        client = _Client(gate, caller)
+        flight = gate.run_miss(caller, lambda: self._proxy.fill(gate.pipeline(caller), call, ask, looked, client))
+        # Should a bug end the thread early, the client must not wait for ever.
+        flight.add_done_callback(lambda _: client.parts.put_nowait(None))
+        if not ask.policy.uncacheable and ask.policy.max_age and self._flights.setdefault(name, flight) is flight:
+            flight.add_done_callback(lambda _: self._flights.pop(name))
+        if not isinstance(answer := await client.parts.get(), Answer):
+            raise flight.exception() or AssertionError
+        if answer.body is not None:
+            return _whole(answer)
+        # nginx would otherwise keep the pieces back.
+        return StreamingResponse(client.pieces(), answer.status, {**answer.headers, "x-accel-buffering": "no"})
+
+
+def _whole(answer: Answer) -> Response:
+    return Response(answer.body, answer.status, answer.headers)
+
+
+class _Client(Requester):
+    """Used from the miss's thread."""
+
+    def __init__(self, gate: Gate, caller: Caller) -> None:
+        self.parts: asyncio.Queue[Answer | bytes | None] = asyncio.Queue()
+        self._gate, self._caller = gate, caller
+        self._loop = asyncio.get_running_loop()
+        self._is_gone = False
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        try:
+            while isinstance(piece := await self.parts.get(), bytes):
+                yield piece
+        finally:
+            self._is_gone = True
+
+    def send(self, part: Answer | bytes | None) -> None:
+        # At shutdown, a call whose client has left outlives the loop, and must still be stored.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self.parts.put_nowait, part)
+
+    def is_gone(self) -> bool:
+        return self._is_gone
+
+    def spend(self) -> None:
+        self._gate.before_request(self._caller)
+
+    def check(self, value: Any, schema: Schema) -> None:
+        self._gate.workers.check(self._caller.namespace, "check_schema", schema, "the request")
+        self._gate.workers.check(self._caller.namespace, "check_restored", value, value, schema)
+
+    def find_secrets(self, text: str) -> list[Span]:
+        return Scanner(self._gate.workers, self._caller.namespace).find(text)
+
+    def settled(self, outcome: Outcome) -> None:
+        self._gate.count(self._caller, outcome, at_once=True)
+
+    def failure(self, protocol: str, error: ModelcacheError) -> Answer:
+        if isinstance(error, BusyError | QuotaError):
+            return refusal(protocol, status_of(error), str(error), retry=isinstance(error, BusyError))
+        if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
+            return refusal(protocol, 502, f"{error} where the gate runs")
+        return super().failure(protocol, error)

@@ -1,0 +1,170 @@
+"""The gate's own HTTP API."""
+
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+
+from modelcache import jsontext
+from modelcache.entry import BadEntryError, decode_entry
+from modelcache.errors import StoreError, UnansweredError, UsageError
+from modelcache.gate.answering import OFFLINE, Answerer
+from modelcache.gate.calls import Call, CallReader, parse_object
+from modelcache.gate.config import Caller
+from modelcache.gate.protocol import (
+    MAX_LOOKUPS,
+    BusyError,
+    Fields,
+    RefusedError,
+    error_fields,
+    outcome_fields,
+    status_of,
+)
+from modelcache.gate.service import Gate
+from modelcache.outcome import Outcome
+from modelcache.pipeline import Ask
+from modelcache.placeholders.table import SECRET
+from modelcache.policy import Policy
+from modelcache.request import Request, route_id
+from modelcache.settings import expecting, read_fields, table
+from modelcache.units import parse_duration, plural
+
+# A batch is cut short past this, and the client asks again for the rest.
+_ENOUGH_BYTES = 2_000_000
+_LOOKUP_FIELDS = {
+    "calls": expecting(
+        f"a list of at most {MAX_LOOKUPS} objects",
+        lambda calls: type(calls) is list and len(calls) <= MAX_LOOKUPS and all(type(call) is dict for call in calls),
+    ),
+    "shared": table,
+    "explain": expecting("true or false", lambda value: isinstance(value, bool)),
+}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+
+def json_response(body: Fields | bytes, status: int = 200) -> Response:
+    data = body if isinstance(body, bytes) else _encoded(body)
+    return Response(data, status, _HEADERS.get(status), "application/json")
+
+
+class _Trouble:
+    """Takes the pipeline's warnings. The log gets the cause, and the client no word about where the database is."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self.seen = False
+
+    def __call__(self, message: str) -> None:
+        self.seen = True
+        self._gate.warn(message)
+
+
+class Endpoints:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._reader = CallReader(gate.config, gate.workers)
+        self._answerer = Answerer(gate)
+
+    async def health(self, request: HttpRequest) -> Response:
+        # Still ok without the database: the gate answers uncached, and restarting it would not help.
+        return json_response({"ok": True, "database": "down"} if self._gate.database.is_failing else {"ok": True})
+
+    async def metrics(self, request: HttpRequest) -> Response:
+        if not self._gate.authenticate(request).reads_metrics and self._gate.config.is_shared:
+            raise RefusedError(403, "the metrics cover every namespace; use a token with metrics = true")
+        return Response(generate_latest(self._gate.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def call(self, request: HttpRequest) -> Response:
+        gate = self._gate
+        caller, trouble = gate.authenticate(request), _Trouble(gate)
+        body = await gate.read_body(request)
+
+        def look() -> tuple[Call, Outcome, bytes | None]:
+            call = self._reader.read(caller.namespace, parse_object(body))
+            (outcome,) = gate.pipeline(caller, trouble).look([call.ask])
+            return call, outcome, _encoded(_fields(call, outcome, trouble)) if outcome.reply else None
+
+        call, outcome, hit = await gate.look(caller, look, len(body))
+        if hit:
+            gate.count(caller, outcome, call.job)
+            return json_response(hit)
+        outcome, calls = await self._answerer.answer(caller, call, outcome, trouble)
+        fields = {**_fields(call, outcome, trouble), "calls": calls}
+        return json_response(fields, status_of(outcome.error) if outcome.error else 200)
+
+    async def lookup(self, request: HttpRequest) -> Response:
+        caller = self._gate.authenticate(request)
+        body = await self._gate.read_body(request)
+        return json_response(await self._gate.lanes.heavy(caller.namespace, lambda: self._look_up(caller, body)))
+
+    async def response(self, request: HttpRequest) -> Response:
+        caller, key = self._gate.authenticate(request), request.path_params["key"].lower()
+        if len(key) != 64 or key.strip("0123456789abcdef"):
+            raise RefusedError(404, "there is no such entry: a key is 64 hex digits")
+        asked = request.query_params.get("max_age")
+        max_age = None if asked is None else parse_duration(asked[:100], "max_age")
+        outcome = await self._gate.look(caller, lambda: self._by_key(caller, key, max_age))
+        if not outcome.reply:
+            raise UnansweredError(f"there is no entry to serve{f': {outcome.miss.detail}' if outcome.miss else ''}")
+        self._gate.count(caller, outcome)
+        return json_response(outcome_fields(outcome, outcome.reply.value))
+
+    def _look_up(self, caller: Caller, body: bytes) -> bytes:
+        batch = read_fields({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS, "the request")
+        results, size, trouble = [], 0, _Trouble(self._gate)
+        for own in batch["calls"]:
+            try:
+                fields = self._look_up_one(caller, {**batch.get("shared", {}), **own}, batch.get("explain"), trouble)
+            except UsageError as error:
+                fields = error_fields(error)
+                if "schema" in str(error):  # The slow kind of refusal, which each of the others would repeat.
+                    size = _ENOUGH_BYTES
+            results.append(_encoded(fields))
+            if (size := size + len(results[-1])) > _ENOUGH_BYTES:
+                break
+        return b'{"results":[%s]}' % b",".join(results)
+
+    def _look_up_one(self, caller: Caller, asked: Fields, explain: bool | None, trouble: _Trouble) -> Fields:
+        call = self._reader.read(caller.namespace, asked)
+        (outcome,) = self._gate.pipeline(caller, trouble).look([call.ask])
+        fields = _fields(call, outcome, trouble)
+        if explain:
+            return {**fields, "canonical": call.ask.request.canonical(), "parts": call.ask.request.parts()}
+        if outcome.hit:
+            self._gate.count(caller, outcome, call.job)
+        elif call.ask.policy.offline:  # Any other miss is counted when its call comes.
+            self._gate.count(caller, outcome._replace(error=UnansweredError(OFFLINE)), call.job)
+        return fields
+
+    def _by_key(self, caller: Caller, key: str, max_age: float | None) -> Outcome:
+        """The entry tells which route it came from, and is then judged like any other."""
+        try:
+            data = self._gate.store(caller).load(key)
+            entry = decode_entry(data, key) if data else None
+        except BadEntryError:
+            entry = None
+        except StoreError as error:
+            self._gate.warn(str(error))
+            raise BusyError("the gate cannot read its database; try again later") from None
+        if not entry:
+            return Outcome(key, "", "", None)
+        parts = entry.parts
+        route = route_id(parts.get("endpoint", ""), parts.get("model", ""))
+        policy = Policy(min(entry.max_age, self._gate.config.max_age) if max_age is None else max_age)
+        request = Request(key, entry.route, route, "model_version" in parts, str, dict)
+        return self._gate.pipeline(caller).look([Ask(request, policy)])[0]
+
+
+def _fields(call: Call, outcome: Outcome, trouble: _Trouble) -> Fields:
+    fields = outcome_fields(outcome, outcome.reply and call.placeholders.restore(outcome.reply.value))
+    warnings = []
+    if kinds := {kind: count for (group, kind), count in call.placeholders.counts.items() if group == SECRET}:
+        warnings.append(f"the gate masked {plural(sum(kinds.values()), 'secret')} ({', '.join(kinds)})")
+    if trouble.seen and not (outcome.reply and outcome.created_at):
+        warnings.append("the gate's database is unavailable, so answers are not cached")
+    return {**fields, "warnings": warnings} if warnings else fields
+
+
+def _encoded(fields: Any) -> bytes:
+    return jsontext.dumps(fields).encode(errors="backslashreplace")

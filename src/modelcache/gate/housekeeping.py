@@ -1,0 +1,87 @@
+"""The writes that no client should wait for: counts for `stats`, last uses, and pruning."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from modelcache.errors import StoreError
+from modelcache.gate.config import GateConfig
+from modelcache.gate.metrics import Metrics
+from modelcache.outcome import Outcome
+from modelcache.question import Reply
+from modelcache.stores.database import Database
+from modelcache.stores.pruning import prune, tidy, totals
+from modelcache.stores.sql import SqlStore
+from modelcache.units import plural
+
+log = logging.getLogger(__package__)
+
+_RECORD_EVERY = 0.25
+# Pruning takes at most this share of the time: every second for a small database, and seldom for a large one.
+_PRUNE_SHARE, _SOONEST_PRUNE, _IDLE_PRUNE = 0.005, 1.0, 600.0
+_MAX_UNRECORDED = 100_000
+
+
+class Housekeeper:
+    def __init__(self, database: Database, config: GateConfig, metrics: Metrics, warn: Callable[[str], None]) -> None:
+        self._database, self._config, self._metrics, self._warn = database, config, metrics, warn
+        self._unrecorded: deque[tuple[str, str, Outcome]] = deque(maxlen=_MAX_UNRECORDED)
+        self.has_grown = False
+        self._stopped = threading.Event()
+        self._recorder = threading.Thread(target=self._keep_recording, daemon=True)
+
+    def start(self) -> None:
+        self._recorder.start()
+        threading.Thread(target=self._keep_pruning, daemon=True).start()
+
+    def note(self, namespace: str, job: str, outcome: Outcome) -> None:
+        key, prompt, item, miss, reply, created_at, error = outcome
+        self.has_grown = self.has_grown or bool(miss and reply)
+        cost = reply and Reply(None, *reply[1:])  # The queue must not keep large values alive.
+        self._unrecorded.append((namespace, job, Outcome(key, prompt, item, miss, cost, created_at, error)))
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._recorder.join()
+
+    def _keep_recording(self) -> None:
+        while not self._stopped.wait(_RECORD_EVERY):
+            self._record()
+        self._record()
+
+    def _record(self) -> None:
+        groups: dict[tuple[str, str], list[Outcome]] = {}
+        for _ in range(len(self._unrecorded)):
+            namespace, job, outcome = self._unrecorded.popleft()
+            groups.setdefault((namespace, job), []).append(outcome)
+        try:
+            if self._database.is_failing:  # An idle gate must notice the recovery too.
+                self._database.write("DELETE FROM leases WHERE expires_at < NOW")
+            for (namespace, job), outcomes in groups.items():
+                SqlStore(self._database, namespace).record(outcomes, job)
+        except StoreError as error:
+            self._warn(str(error))
+
+    def _keep_pruning(self) -> None:
+        while not self._stopped.is_set():
+            started, self.has_grown = time.monotonic(), False
+            try:
+                self._prune()
+            except StoreError as error:
+                if not self._stopped.is_set():
+                    self._warn(str(error))
+            self._stopped.wait(min((time.monotonic() - started) / _PRUNE_SHARE, _IDLE_PRUNE))
+            due = started + min(_IDLE_PRUNE, self._config.keep_for)
+            while not (self._stopped.wait(_SOONEST_PRUNE) or self.has_grown or time.monotonic() > due):
+                pass
+
+    def _prune(self) -> None:
+        if removed := prune(self._database, self._config.keep_for, self._config.max_size):
+            self._metrics.pruned.inc(removed)
+            log.info("pruned %s", plural(removed, "entry", "entries"))
+        tidy(self._database)
+        count, size = totals(self._database)
+        self._metrics.entries.set(count)
+        self._metrics.entry_bytes.set(size)

@@ -1,0 +1,66 @@
+"""Where work runs when it may not run on the event loop. Each kind has its own threads, so none waits for another."""
+
+import asyncio
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from modelcache.gate.protocol import BusyError
+
+T = TypeVar("T")
+
+_LOOKUP_THREADS = 6
+_HEAVY_THREADS, _HEAVY_FOR_NAMESPACE = 64, 8
+
+
+class TooHeavy(Exception):
+    """A lookup has turned out to be slow, and is begun again where that holds up no others."""
+
+
+def needs_heavy_lane() -> None:
+    thread = threading.current_thread()
+    if thread is threading.main_thread() or thread.name.startswith("lookup"):
+        raise TooHeavy
+
+
+class Lanes:
+    """To be used from the event loop, which runs in the main thread."""
+
+    def __init__(self, max_misses: int, is_shared: bool) -> None:
+        self._lookups = ThreadPoolExecutor(_LOOKUP_THREADS, "lookup")
+        self._heavy = ThreadPoolExecutor(_HEAVY_THREADS, "heavy")
+        self._misses = ThreadPoolExecutor(max_misses, "miss")
+        self._heavy_shares: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_HEAVY_FOR_NAMESPACE))
+        self._max_misses = max_misses
+        # No namespace may take all the threads from the others.
+        self._miss_share = (max_misses + 1) // 2 if is_shared else max_misses
+        self._pending: Counter[str] = Counter()
+        self.misses = 0
+
+    async def lookup(self, work: Callable[[], T]) -> T:
+        """For a short wait on the database."""
+        return await asyncio.get_running_loop().run_in_executor(self._lookups, work)
+
+    async def heavy(self, namespace: str, work: Callable[[], T]) -> T:
+        """For large texts, batches, and waits on a worker process."""
+        async with self._heavy_shares[namespace]:
+            return await asyncio.get_running_loop().run_in_executor(self._heavy, work)
+
+    def miss(self, namespace: str, work: Callable[[], T]) -> "asyncio.Future[T]":
+        """For a call to a model. It goes on to its end whatever becomes of the client."""
+        if self.misses >= self._max_misses or self._pending[namespace] >= self._miss_share:
+            raise BusyError("too many calls are in progress at the gate; try again shortly")
+        future = asyncio.get_running_loop().run_in_executor(self._misses, work)
+        self._count(namespace, 1)
+        future.add_done_callback(lambda _: self._count(namespace, -1))
+        return future
+
+    def drain(self) -> None:
+        for threads in (self._misses, self._heavy, self._lookups):
+            threads.shutdown()
+
+    def _count(self, namespace: str, change: int) -> None:
+        self._pending[namespace] += change
+        self.misses += change

@@ -1,0 +1,85 @@
+"""The shared quota: requests a minute towards the providers, and calls a day for each token.
+
+Both are kept in the database, so that they hold across replicas and restarts. While it is down, each process goes on
+from what it last knew.
+"""
+
+import threading
+import time
+from contextlib import suppress
+
+from modelcache.errors import QuotaError, StoreError
+from modelcache.gate.config import Caller
+from modelcache.gate.protocol import BusyError
+from modelcache.stores.database import Database
+from modelcache.units import plural
+
+_COUNT = """INSERT INTO daily_calls VALUES (?, ?, 1) ON CONFLICT (caller, day)
+    DO UPDATE SET calls = daily_calls.calls + 1 WHERE daily_calls.calls < ? RETURNING calls"""
+_QUEUE = """INSERT INTO turns VALUES ('provider', NOW + ?) ON CONFLICT (name)
+    DO UPDATE SET next_at = CASE WHEN turns.next_at > NOW THEN turns.next_at ELSE NOW END + ?
+    WHERE turns.next_at <= NOW + ? RETURNING next_at - NOW"""
+
+
+class DailyLimitError(QuotaError):
+    """One token's quota, as opposed to the provider's."""
+
+
+class Quota:
+    def __init__(self, database: Database, rpm: float | None, longest_wait: float) -> None:
+        self._database, self._rpm, self._longest_wait = database, rpm, longest_wait
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._calls: dict[str, tuple[str, int]] = {}
+        self._next_turn = 0.0
+
+    def spend(self, caller: Caller) -> None:
+        """Wait for the turn of one request to a model, or raise the reason why it may not be made."""
+        day = time.strftime("%Y-%m-%d", time.gmtime())
+        # The count comes first, so that a token that has run out takes no turns from the others.
+        if (limit := caller.daily_calls) is not None and not (limit and self._count(caller.name, day, limit)):
+            raise DailyLimitError(
+                f"this token's quota of {plural(limit, 'call')} a day is used up; it starts again at 00:00 UTC"
+            )
+        if self._rpm:
+            wait = self._queue(60 / self._rpm)
+            if wait is None or (wait > 0.001 and self._stopped.wait(wait)):
+                if limit:
+                    self._refund(caller.name, day)
+                why = "is stopping" if wait else f"has too many calls waiting for its {self._rpm:g} a minute"
+                raise BusyError(f"the gate {why}; try again later")
+
+    def stop(self) -> None:
+        """Turn away the calls that still wait for their turn."""
+        self._stopped.set()
+
+    def _count(self, name: str, day: str, limit: int) -> bool:
+        try:
+            rows = self._database.write(_COUNT, (name, day, limit))
+        except StoreError:
+            with self._lock:
+                known_day, calls = self._calls.get(name, (day, 0))
+                calls = calls if known_day == day else 0
+                self._calls[name] = day, min(calls + 1, limit)
+            return calls < limit
+        self._calls[name] = day, rows[0][0] if rows else limit
+        return bool(rows)
+
+    def _refund(self, name: str, day: str) -> None:
+        with suppress(StoreError):
+            self._database.write("UPDATE daily_calls SET calls = calls - 1 WHERE caller = ? AND day = ?", (name, day))
+
+    def _queue(self, interval: float) -> float | None:
+        """The seconds until this request's turn, or None if that is too far off."""
+        try:
+            rows = self._database.write(_QUEUE, (interval, interval, self._longest_wait))
+        except StoreError:
+            with self._lock:
+                if (wait := max(self._next_turn - time.monotonic(), 0)) > self._longest_wait:
+                    return None
+                self._next_turn = time.monotonic() + wait + interval
+            return wait
+        if not rows:
+            return None
+        self._next_turn = time.monotonic() + rows[0][0]
+        return float(rows[0][0]) - interval

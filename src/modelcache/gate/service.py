@@ -1,0 +1,140 @@
+"""The running gate: all that an endpoint needs in order to answer a caller."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from modelcache.errors import StoreError
+from modelcache.gate.access import SMALL_BYTES, Bodies, authenticate
+from modelcache.gate.config import Caller, GateConfig
+from modelcache.gate.housekeeping import Housekeeper
+from modelcache.gate.lanes import Lanes, TooHeavy, needs_heavy_lane
+from modelcache.gate.metrics import Metrics
+from modelcache.gate.quota import Quota
+from modelcache.gate.workers import Workers
+from modelcache.outcome import Outcome
+from modelcache.pipeline import Pipeline
+from modelcache.providers.client import ModelClient
+from modelcache.stores.database import Database
+from modelcache.stores.leases import Leases
+from modelcache.stores.sql import SqlStore
+
+log = logging.getLogger(__package__)
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_WARNINGS = 10
+
+
+class _GateStore(SqlStore):
+    def load(self, key: str) -> bytes | None:
+        if (data := super().load(key)) and len(data) > 4 * SMALL_BYTES:
+            needs_heavy_lane()
+        return data
+
+
+class Gate:
+    """`config.route(name)` resolves a name from the gate's list."""
+
+    def __init__(self, config: GateConfig, database: Database) -> None:
+        self.config, self.database = config, database
+        self.bodies = Bodies()
+        self.lanes = Lanes(config.max_misses, config.is_shared)
+        self.workers = Workers()
+        self.quota = Quota(database, config.rpm, longest_wait=config.timeout / 2)
+        self.metrics = Metrics()
+        self.metrics.misses.set_function(lambda: self.lanes.misses)
+        self.metrics.database_up.set_function(lambda: not database.is_failing)
+        self._housekeeper = Housekeeper(database, config, self.metrics, self.warn)
+        self._lock_wait = config.timeout * (config.repairs + 1)
+        leases = Leases(database)
+        callers = (config.default_caller, *config.callers.values())
+        self._stores = {caller.namespace: _GateStore(database, caller.namespace, leases) for caller in callers}
+        self._clients: dict[int, ModelClient] = {}
+        self._on_this_thread = threading.local()
+        self._next_warning = 0.0
+
+    def __enter__(self) -> "Gate":
+        self._housekeeper.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lanes.drain()
+        self._housekeeper.stop()
+        self.workers.close()
+
+    def authenticate(self, request: Request) -> Caller:
+        """By `Authorization: Bearer` or `x-api-key`."""
+        return authenticate(request, self.config)
+
+    async def read_body(self, request: Request) -> bytes:
+        return await self.bodies.read(request)
+
+    def store(self, caller: Caller) -> SqlStore:
+        return self._stores[caller.namespace]
+
+    def pipeline(self, caller: Caller, warn: Callable[[str], None] | None = None) -> Pipeline:
+        """The pipeline of the caller's namespace. On the event loop, use it only inside `look`."""
+        return Pipeline(self._stores[caller.namespace], warn or self.warn, self._lock_wait)
+
+    async def look(self, caller: Caller, work: Callable[[], T], size: int = 0) -> T:
+        """Run `work`, which parses a body of `size` bytes and looks it up, wherever that is quickest and stalls nobody.
+
+        It may be begun twice, so it must change nothing.
+        """
+        if size <= SMALL_BYTES:
+            try:
+                return work() if self.database.is_local else await self.lanes.lookup(work)
+            except TooHeavy:
+                pass
+        return await self.lanes.heavy(caller.namespace, work)
+
+    def run_miss(self, caller: Caller, work: Callable[[], T]) -> "asyncio.Future[T]":
+        """Start `work` on a thread of its own, or raise BusyError. The gate does not stop before it has ended."""
+        return self.lanes.miss(caller.namespace, work)
+
+    def before_request(self, caller: Caller) -> None:
+        """Call it on the miss's thread before each request to a model. It waits, or raises QuotaError or BusyError."""
+        self.quota.spend(caller)
+        self.metrics.calls.inc()
+
+    def model_client(self, before_request: Callable[[], None], retries: int) -> ModelClient:
+        """A client whose connections all misses share, with `before_request` in force on this thread."""
+        self._on_this_thread.before_request = before_request
+        return self._clients.get(retries) or self._clients.setdefault(
+            retries,
+            ModelClient(
+                self.config.env,
+                timeout=self.config.timeout,
+                retries=retries,
+                connections=self.config.max_misses,
+                before_request=lambda: self._on_this_thread.before_request(),
+                warn=log.warning,
+            ),
+        )
+
+    def count(self, caller: Caller, outcome: Outcome, job: str = "", *, at_once: bool = False) -> None:
+        """Count a finished request for `/metrics` and `stats`. Only `at_once` waits for the database."""
+        self.metrics.count(outcome)
+        if outcome.miss:
+            # An error's message may quote the prompt or the reply.
+            result = type(outcome.error).__name__ if outcome.error else "stored" if outcome.created_at else "not stored"
+            log.info("%s: miss (%s) for %s: %s", caller.name, outcome.miss.reason, outcome.key[:12], result)
+        if not at_once:
+            self._housekeeper.note(caller.namespace, job, outcome)
+            return
+        self._housekeeper.has_grown = True
+        try:
+            self.store(caller).record([outcome], job)
+        except StoreError as error:
+            self.warn(str(error))
+
+    def warn(self, message: str) -> None:
+        """Log a failure of the database, but not once for every request that meets it."""
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+            log.warning("%s", message)

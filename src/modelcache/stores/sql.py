@@ -1,0 +1,174 @@
+"""The cache as rows of a SQLite or PostgreSQL database, in namespaces that share nothing."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import Any
+
+from modelcache.entry import Entry, timestamp
+from modelcache.outcome import Outcome
+from modelcache.request import digest
+from modelcache.stores.database import DEFAULT_NAMESPACE, Database, chunks, slots
+from modelcache.stores.journal import Tally, tally
+from modelcache.stores.leases import Leases
+from modelcache.stores.listing import Listed, listed
+from modelcache.stores.pruning import tidy
+
+# A use is noted no more often than this, or every hit would be a write.
+USE_PRECISION = 600.0
+_LONGEST_NAME = 200
+_PAGE = 200
+_SUMS = ("requests", "rejected", "tokens", "seconds")
+
+
+class SqlStore:
+    """The stores of one process should share their `leases`."""
+
+    def __init__(self, database: Database, namespace: str = DEFAULT_NAMESPACE, leases: Leases | None = None) -> None:
+        self.location = f"{database.location} (namespace {namespace})"
+        self._database, self._namespace = database, namespace
+        self._leases = leases or Leases(database)
+
+    def load(self, key: str) -> bytes | None:
+        sql = "SELECT entry FROM responses WHERE namespace = ? AND key = ?"
+        rows = self._database.read(sql, (self._namespace, key))
+        return _as_bytes(rows[0][0]) if rows else None
+
+    def save(self, entry: Entry) -> None:
+        data = entry.encode()
+        self._database.write(
+            """INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+            created_at = excluded.created_at, used_at = excluded.used_at, size = excluded.size, entry = excluded.entry
+            """,
+            (self._namespace, entry.key, timestamp(entry.created_at), entry.created_at, len(data), data),
+        )
+
+    def is_empty(self) -> bool:
+        # The order keeps PostgreSQL on the index.
+        sql = "SELECT key FROM responses WHERE namespace = ? ORDER BY key LIMIT 1"
+        return not self._database.read(sql, (self._namespace,))
+
+    def lock(self, key: str, wait: float) -> AbstractContextManager[object]:
+        return self._leases.hold(f"{self._namespace}/{key}", wait)
+
+    def versions(self, route_id: str) -> dict[str, float]:
+        sql = "SELECT version, seen_at FROM model_versions WHERE namespace = ? AND route = ?"
+        return dict(self._database.read(sql, (self._namespace, route_id)))
+
+    def note_version(self, route_id: str, version: str, seen_at: float) -> None:
+        self._database.write(
+            """INSERT INTO model_versions VALUES (?, ?, ?, ?) ON CONFLICT (namespace, route, version)
+            DO UPDATE SET seen_at = excluded.seen_at WHERE model_versions.seen_at < excluded.seen_at""",
+            (self._namespace, route_id, version, seen_at),
+        )
+
+    def last_key(self, prompt: str, item: str) -> str | None:
+        sql = "SELECT key FROM last_keys WHERE namespace = ? AND name = ?"
+        rows = self._database.read(sql, (self._namespace, _item_name(prompt, item)))
+        return rows[0][0] if rows else None
+
+    def record(self, outcomes: Sequence[Outcome], job: str) -> None:
+        now = time.time()
+        used = [outcome for outcome in outcomes if outcome.reply and outcome.created_at]
+        self._count(outcomes, job, now)
+        last_keys = {_item_name(outcome.prompt, outcome.item): outcome.key for outcome in used if outcome.prompt}
+        self._upsert(
+            "last_keys",
+            [(name, key, now) for name, key in last_keys.items()],
+            f"""(namespace, name) DO UPDATE SET key = excluded.key, used_at = excluded.used_at
+            WHERE last_keys.key != excluded.key OR last_keys.used_at < excluded.used_at - {USE_PRECISION}""",
+        )
+        long_ago = now - USE_PRECISION
+        for keys in chunks(sorted({outcome.key for outcome in used if outcome.created_at < long_ago})):
+            self._database.write(
+                f"UPDATE responses SET used_at = ? WHERE namespace = ? AND used_at < ? AND key IN ({slots(len(keys))})",
+                (now, self._namespace, long_ago, *keys),
+            )
+
+    def tallies(self) -> list[Tally]:
+        sql = f"SELECT {', '.join(Tally._fields)} FROM tallies WHERE namespace = ? ORDER BY day"
+        return [Tally(*row) for row in self._database.read(sql, (self._namespace,), slow=True)]
+
+    def listing(self, key_prefix: str = "") -> Iterator[Listed]:
+        sql = "SELECT key, entry, used_at FROM responses WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key"
+        start = key_prefix
+        while rows := self._database.read(
+            f"{sql} LIMIT {_PAGE}", (self._namespace, start, key_prefix + "~"), slow=True
+        ):
+            for key, data, used_at in rows:
+                yield listed(key, _as_bytes(data), used_at)._replace(namespace=self._namespace)
+            start = rows[-1][0] + " "
+
+    def remove(self, entries: Sequence[Listed]) -> list[Listed]:
+        removed: set[str] = set()
+        for some in chunks(entries):
+            rows = self._database.write(
+                f"""DELETE FROM responses WHERE namespace = ? AND key IN ({slots(len(some))})
+                AND (key, used_at) IN (VALUES {slots(len(some), "(?, ?)")}) RETURNING key""",
+                (self._namespace, *(entry.key for entry in some), *chain(*((e.key, e.used_at) for e in some))),
+                slow=True,
+            )
+            removed.update(key for (key,) in rows)
+        return [entry for entry in entries if entry.key in removed]
+
+    def tidy(self) -> None:
+        tidy(self._database)
+
+    def _count(self, outcomes: Sequence[Outcome], job: str, now: float) -> None:
+        sums: dict[tuple[str, ...], list[Any]] = {}
+        for row in tally(outcomes, job):
+            # PostgreSQL takes neither a NUL nor a long text in an index.
+            group = tuple(name[:_LONGEST_NAME].replace("\0", " ") for name in row[:6])
+            sums[group] = [old + new for old, new in zip(sums.get(group, [0] * len(_SUMS)), row[6:], strict=True)]
+        self._upsert(
+            "tallies",
+            [(*group, *totals, now) for group, totals in sums.items()],
+            "(namespace, day, job, prompt, reason, cause, result) DO UPDATE SET used_at = excluded.used_at, "
+            + ", ".join(f"{name} = tallies.{name} + excluded.{name}" for name in _SUMS),
+        )
+
+    def _upsert(self, table: str, rows: list[tuple[Any, ...]], on_conflict: str) -> None:
+        for some in chunks(sorted(rows)):  # In one order, so that replicas cannot deadlock.
+            sql = f"INSERT INTO {table} VALUES {slots(len(some), f'(?, {slots(len(some[0]))})')}"
+            values = [value for row in some for value in (self._namespace, *row)]
+            self._database.write(f"{sql} ON CONFLICT {on_conflict}", values)
+
+
+class WholeDatabase(SqlStore):
+    """Every namespace at once, for the upkeep commands. What is written goes to the default one."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self.location = database.location
+
+    def load(self, key: str) -> bytes | None:
+        return next(filter(None, (store.load(key) for store in self._stores("responses"))), None)
+
+    def is_empty(self) -> bool:
+        return not self._stores("responses")
+
+    def tallies(self) -> list[Tally]:
+        return [row for store in self._stores("tallies") for row in store.tallies()]
+
+    def listing(self, key_prefix: str = "") -> Iterator[Listed]:
+        return chain.from_iterable(store.listing(key_prefix) for store in self._stores("responses"))
+
+    def remove(self, entries: Sequence[Listed]) -> list[Listed]:
+        groups: dict[str, list[Listed]] = {}
+        for entry in entries:
+            groups.setdefault(entry.namespace, []).append(entry)
+        return [entry for name, group in groups.items() for entry in SqlStore(self._database, name).remove(group)]
+
+    def _stores(self, table: str) -> list[SqlStore]:
+        names = self._database.read(f"SELECT DISTINCT namespace FROM {table} ORDER BY namespace", slow=True)
+        return [SqlStore(self._database, name) for (name,) in names]
+
+
+def _item_name(prompt: str, item: str) -> str:
+    return digest(f"{len(prompt)} {prompt}{item}")[:32]
+
+
+def _as_bytes(value: object) -> bytes:
+    """SQLite lets an edit by hand leave any type in a column."""
+    return value if isinstance(value, bytes) else str(value).encode()
