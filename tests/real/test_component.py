@@ -1,0 +1,198 @@
+"""The GitLab component, and the pipelines in the docs, under gitlab-ci-local."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from support.checkout import commit_source
+from support.docs import examples
+from support.gitlab_api import GitLab
+from support.gitlab_ci import Pipeline, check_schema
+from support.model_server import Response
+from support.project import REPOSITORY, Project
+from support.repository import Repository
+from support.reviewing import Branch, find_bugs, places
+
+TEMPLATE = "templates/modelcache.yml"
+COMPONENT = {TEMPLATE: (REPOSITORY / TEMPLATE).read_text(encoding="utf-8"), ".gitignore": ".gitlab-ci-local\n"}
+REVIEW, NOTES, CUSTOM = "modelcache-review", "modelcache-release-notes", "modelcache-custom"
+FAIL_LATE = f"""
+{NOTES}:
+  script:
+    - !reference [.modelcache, script]
+    - test -z "$FAIL_LATE"
+"""
+
+
+@pytest.fixture(autouse=True)
+def artifacts_stay_out_of_the_checkout(project):
+    project.env["GCL_ARTIFACTS_TO_SOURCE"] = "false"
+
+
+def including(*inputs):
+    return yaml.safe_dump({"include": [{"local": TEMPLATE, "inputs": each} for each in inputs]})
+
+
+def recipe(heading):
+    """The pipeline as the docs give it, but for where the component and the package come from."""
+    (text,) = examples("recipes.md", "yaml", heading)
+    text = re.sub("component: .*", f"local: {TEMPLATE}", text)
+    return {**COMPONENT, ".gitlab-ci.yml": re.sub("package: .*", 'package: ""', text)}
+
+
+def merge_request(repository):
+    return {
+        "CI_PIPELINE_SOURCE": "merge_request_event",
+        "CI_MERGE_REQUEST_DIFF_BASE_SHA": repository.git("merge-base", "main", "HEAD"),
+    }
+
+
+def report(pipeline, job=REVIEW):
+    return json.loads(pipeline.artifact(job, "gl-code-quality-report.json").read_text())
+
+
+def test_the_life_of_a_merge_request(project, model):
+    for name in ("review", "release-notes"):
+        project.modelcache("init", name)
+    jobs = including(
+        {"prompt": "prompts/review/v1.json", "args": "--exclude prompts/"},
+        {"prompt": "prompts/release-notes/v1.json", "task": "release-notes"},
+    )
+    branch = Branch(project, {**COMPONENT, ".gitlab-ci.yml": jobs + FAIL_LATE})
+    branch.git("tag", "v1", "main")
+    pipeline = Pipeline(project)
+    model.default = lambda request: find_bugs(request) if "@1 " in request.prompt else {"answer": request.prompt}
+
+    def push(fails=(), **variables):
+        """Run both jobs, and count the calls of each."""
+        model.requests.clear()
+        variables = {**merge_request(branch), "CI_COMMIT_TAG": "v2", "FAIL_LATE": "", **variables}
+        # gitlab-ci-local's own exit code takes any failure of a job with allowed exit codes as allowed.
+        push.log = pipeline.run(variables=variables, exits=None)
+        verdicts = {job: verdict for verdict, job in re.findall(r"(?m)^ (PASS|WARN|FAIL)  (modelcache\S+)", push.log)}
+        assert verdicts == {job: "FAIL" if job in fails else "PASS" for job in (REVIEW, NOTES)}, push.log
+        reviews = sum("@1 " in request.prompt for request in model.requests)
+        return reviews, model.calls - reviews
+
+    assert push() == (2, 1)
+    first = report(pipeline)
+    assert places(first) == [("a.py", 20), ("b.py", 5)]
+    assert "- Edit a.py\n- Edit b.py" in pipeline.artifact(NOTES, "release-notes.md").read_text()
+
+    assert push() == (0, 0), "a retry"
+    assert report(pipeline) == first
+    assert re.search(rf"{REVIEW} +> Hits +2\n", push.log), "stats --job counts the retry alone"
+
+    branch.rebase_ten_lines_down()
+    branch.git("tag", "--force", "v1", "main")
+    assert push() == (0, 0), "a rebase"
+    assert places(report(pipeline)) == [("a.py", 30), ("b.py", 5)]
+    assert [entry["fingerprint"] for entry in report(pipeline)] == [entry["fingerprint"] for entry in first]
+
+    branch.write("b.py", (branch.path / "b.py").read_text().replace("second BUG", "mended"))
+    branch.git("commit", "--all", "--amend", "--no-edit")
+    assert push() == (1, 0), "one file edited"
+    assert places(report(pipeline)) == [("a.py", 30)]
+
+    for path in branch.path.glob("prompts/*/v1.json"):
+        path.write_text(re.sub("Review this|You write", r"Take care. \g<0>", path.read_text()))
+    branch.git("commit", "--all", "--amend", "--no-edit")
+    assert push() == (2, 1), "the prompts edited"
+
+    branch.edit("a.py", 1, "third BUG")
+    branch.edit("b.py", 1, "fourth BUG")
+    answer = model.default
+    model.default = lambda request: Response({}, 400) if "fourth" in request.prompt else answer(request)
+    assert push(fails=(REVIEW, NOTES), FAIL_LATE="yes") == (2, 1), "jobs that fail late"
+    gaps = [entry for entry in report(pipeline) if entry["description"].startswith("Not reviewed")]
+    assert places(gaps) == [("b.py", 1)]
+    model.default = answer
+    assert push() == (1, 0), "only the call that failed is made again"
+
+    shutil.rmtree(project.path / ".gitlab-ci-local" / "cache" / f"modelcache-{REVIEW}-feature")
+    assert push() == (2, 0), "the answers were in each job's own cache, and nowhere else"
+
+
+def test_installs_from_the_package_input_and_reads_no_input_as_code(project, model, tmp_path):
+    (tmp_path / "mirror").mkdir()
+    commit_source(source := Project(tmp_path / "mirror", model.url))
+    trap = f"$(touch${{IFS}}{tmp_path}/ran);`id`'\"*"
+    inputs = {
+        "package": f"git+{source.path.as_uri()}@main",
+        "task": "custom",
+        "model": "openai/a'b;c",
+        "prompt": "a b;c.md",
+    }
+    inputs["args"] = f"--var name={trap.replace('$', '$$')}"
+    Repository(project).commit({**COMPONENT, ".gitlab-ci.yml": including(inputs), "a b;c.md": "Hello {{ name }}"})
+    pipeline = Pipeline(project)
+    project.env["PATH"] = project.env["PATH"].partition(":")[2]
+    pipeline.run()
+    assert (model.requests[0].body["model"], model.requests[0].prompt) == ("a'b;c", f"Hello {trap}")
+    assert not (tmp_path / "ran").exists()
+    assert (project.path / ".gitlab-ci-local" / "cache" / "modelcache-pip" / ".pip-cache").is_dir()
+
+
+def test_the_default_branch_gives_an_empty_baseline_without_a_call(project, model):
+    Repository(project).commit({**COMPONENT, ".gitlab-ci.yml": including({}, {"task": "release-notes"})})
+    pipeline = Pipeline(project)
+    log = pipeline.run(variables={"CI_DEFAULT_BRANCH": "main"})
+    assert re.findall(r"PASS +(\S+)", log) == [f"{REVIEW}-baseline"]
+    assert model.calls == 0
+
+
+@pytest.mark.parametrize("task", ["review", "release-notes", "custom"])
+def test_meets_gitlabs_schema(project, task):
+    Repository(project).commit({**COMPONENT, ".gitlab-ci.yml": including({"task": task})})
+    check_schema(project.path / project.write("expanded.yml", Pipeline(project).expanded()))
+
+
+def test_the_header_meets_gitlabs_schema(project):
+    check_schema(project.path / project.write("header.yml", COMPONENT[TEMPLATE].split("\n---\n")[0]))
+
+
+def test_recipe_review(project, model):
+    branch = Branch(project, recipe("Review a merge request"))
+    model.default = find_bugs
+    with GitLab() as gitlab:
+        Pipeline(project).run(variables={**merge_request(branch), **gitlab.env})
+    assert "2 findings" in gitlab.note and "`a.py:20`" in gitlab.note
+
+
+def test_recipe_release_notes(project, model):
+    Repository(project).commit(recipe("Release notes on a tag"), "Add search")
+    pipeline = Pipeline(project)
+    pipeline.run(NOTES, variables={"CI_DEFAULT_BRANCH": "main"})
+    log = pipeline.run(variables={"CI_COMMIT_TAG": "v1", "CI_COMMIT_BRANCH": ""})
+    assert re.search(r"publish +> reply 1\n", log)
+    assert model.calls == 1
+
+
+def test_recipe_translate(project, model):
+    pages = {f"docs/part{number % 2}/{number}.md": f"Page {number}" for number in range(25)}
+    Repository(project).commit({**recipe("Translate docs on a small daily quota"), **pages})
+    pipeline = Pipeline(project)
+    for calls, verdict in ((20, "WARN"), (25, "PASS")):
+        log = pipeline.run(variables={"CI_PIPELINE_SOURCE": "schedule"})
+        assert f"{verdict}  {CUSTOM}" in log
+        assert model.calls == len(list(pipeline.artifact(CUSTOM, "de").rglob("*.md"))) == calls
+
+
+def test_recipe_explain_failure(project, model):
+    makefile = "test:\n\t@date -u +%FT%TZ; echo 'no module named cart'; false\n"
+    Repository(project).commit({**recipe("Explain a failed job"), "Makefile": makefile})
+    pipeline = Pipeline(project)
+    for _ in range(2):
+        assert re.search(rf"{CUSTOM} +> reply 1\n", pipeline.run(exits=1))
+    assert model.calls == 1 and "no module named cart" in model.requests[0].prompt
+
+
+def test_the_job_that_init_prints(project, model):
+    job = project.modelcache("init", "release-notes").stdout
+    Repository(project).commit({".gitlab-ci.yml": job})
+    check_schema(project.path / ".gitlab-ci.yml")
+    log = Pipeline(project).run(variables={"MODELCACHE_PACKAGE": REPOSITORY})
+    assert "> reply 1\n" in log
