@@ -7,7 +7,7 @@ import random
 import sysconfig
 from pathlib import Path
 
-from harness import heading, installed, new_project, row, side_by_side, timed
+from harness import heading, installed, ms, new_project, row, side_by_side, timed
 
 PLAIN_LOOP = """
 import glob, hashlib, json
@@ -23,9 +23,8 @@ MISSES, JOBS, MODEL_SECONDS = 200, 16, 0.1
 
 def real_source(size: int) -> str:
     """That many characters of Python's standard library."""
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")) + sorted(
-        Path(sysconfig.get_path("stdlib")).glob("[a-r]*/*.py")
-    )
+    library = Path(sysconfig.get_path("stdlib"))
+    files = sorted([*library.glob("*.py"), *library.glob("[a-r]*/*.py")])
     text = "".join(path.read_text(encoding="utf-8", errors="ignore") for path in files).replace("\0", "")
     return (text * (size // len(text) + 1))[:size]
 
@@ -49,9 +48,9 @@ def warm(programs: Path, count: int, size: int) -> None:
         assert model.calls == count, "every timed item must be a hit"
     row(
         f"{count:,} warm files of {size:,} bytes",
-        ours,
-        f"plain loop, {plain}",
-        f"{ours.seconds / plain.seconds:.2f}x",
+        ms(ours),
+        f"plain loop, {ms(plain)}",
+        f"{ours / plain:.2f}x",
         "5x",
     )
 
@@ -64,7 +63,7 @@ def cold(programs: Path) -> None:
         assert model.calls == 6 * MISSES
     ideal = math.ceil(MISSES / JOBS) * MODEL_SECONDS
     name = f"{MISSES} misses, {MODEL_SECONDS * 1000:.0f} ms model, `--jobs {JOBS}`"
-    row(name, ours, f"ideal, {ideal * 1000:,.0f} ms", f"{ours.seconds / ideal:.2f}x", "1.5x")
+    row(name, ms(ours), f"ideal, {ms(ideal)}", f"{ours / ideal:.2f}x", "1.5x")
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY / "tests"))
@@ -17,13 +16,12 @@ sys.path.insert(0, str(REPOSITORY / "tests"))
 from support.model_server import ModelServer  # noqa: E402
 from support.project import Project  # noqa: E402
 
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds * 1000:,.1f} ms"
+# A child's peak memory starts at its parent's, so a small process must stand between it and the benchmark.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def make_venv(folder: Path, *requirements: str | Path) -> Path:
@@ -50,35 +48,38 @@ def new_project() -> Iterator[tuple[Project, ModelServer]]:
         yield Project(Path(folder), model.url), model
 
 
-def timed(project: Project, *command: object, env: dict[str, str] | None = None) -> Callable[[], Cost]:
-    """A function that runs the command in the project, and gives its wall time and peak memory."""
+def execute(project: Project, *command: object, env: dict[str, str] | None = None, **streams: int) -> bytes:
+    words, variables = [str(word) for word in command], {**project.env, **(env or {})}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, **streams}
+    done = subprocess.run(words, cwd=project.path, env=variables, **streams)
+    if done.returncode:
+        raise SystemExit(f"{words} failed:\n{done.stderr.decode()}")
+    return done.stdout
 
-    def run() -> Cost:
-        with tempfile.TemporaryFile() as errors:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                [str(word) for word in command],
-                cwd=project.path,
-                env={**project.env, **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                errors.seek(0)
-                raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
-        return Cost(seconds, usage.ru_maxrss / 1000)
+
+def timed(project: Project, *command: object, env: dict[str, str] | None = None) -> Callable[[], float]:
+    """A function that runs the command in the project, and gives its wall time in seconds."""
+
+    def run() -> float:
+        started = time.perf_counter()
+        execute(project, *command, env=env)
+        return time.perf_counter() - started
 
     return run
 
 
-def side_by_side(rounds: int, *contenders: Callable[[], Cost]) -> list[Cost]:
+def peak_megabytes(project: Project, *command: object) -> float:
+    return int(execute(project, sys.executable, "-c", PEAK_OF_CHILD, *command, stdout=subprocess.PIPE)) / 1000
+
+
+def side_by_side(rounds: int, *contenders: Callable[[], float]) -> list[float]:
     """Each one's median. They take turns, after one warm-up, so that noise on the machine falls on all alike."""
     samples = [[contender() for contender in contenders] for _ in range(rounds + 1)][1:]
-    return [Cost(*map(statistics.median, zip(*column, strict=True))) for column in zip(*samples, strict=True)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
 
 
 def row(*cells: object) -> None:

@@ -1,6 +1,6 @@
 """A hit as a whole process, beside the cost of importing click."""
 
-from harness import REPOSITORY, heading, installed, new_project, row, side_by_side, timed
+from harness import REPOSITORY, heading, installed, ms, new_project, row, side_by_side, timed
 
 ROUNDS = 60
 NOTES = ("run", "builtin:release-notes", "--input", "changes.txt")
@@ -31,9 +31,9 @@ def main() -> None:
         assert model.calls == 3, "every timed run must be a hit"
 
     heading("Hit", "Time", "Against the import (target: 1.35x)")
-    row("`import click, json, hashlib`", baseline, "1.00x")
+    row("`import click, json, hashlib`", ms(baseline), "1.00x")
     for name, cost in zip(cases, costs, strict=True):
-        row(name, cost, f"{cost.seconds / baseline.seconds:.2f}x")
+        row(name, ms(cost), f"{cost / baseline:.2f}x")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ from support.model_server import ModelServer
 from support.project import Project
 
 settings.register_profile("untimed", deadline=None)
+# For a long search: --hypothesis-profile long
+settings.register_profile("long", deadline=None, max_examples=20_000)
 settings.load_profile("untimed")
 
 

@@ -1,0 +1,63 @@
+"""A warm hit as a whole process beside its peers, and the cost of installing each."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from harness import REPOSITORY, heading, make_venv, ms, new_project, row, side_by_side, timed
+
+from support.gate import GateProcess
+
+DSPY = "dspy==3.5.1"
+DSPY_SCRIPT = """
+import os, dspy
+model = dspy.LM("openai/test-model", api_base=os.environ["OPENAI_BASE_URL"], api_key="none")
+print(model(open("changes.txt").read())[0])
+"""
+GATE_SCRIPT = """
+import sys, requests
+reply = requests.post(sys.argv[1] + "/call", json={"prompt": open("changes.txt").read()}, timeout=60)
+print(reply.json()["response"])
+"""
+# Otherwise LiteLLM, which DSPy can load, downloads a price list as it starts.
+NO_DOWNLOADS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+NOTES = ("run", "builtin:release-notes", "--input", "changes.txt")
+
+
+def megabytes(folder: Path) -> float:
+    return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*")) / 1e6
+
+
+def install(name: str, folder: Path, requirement: str | Path, empty: Path) -> Path:
+    started = time.perf_counter()
+    programs = make_venv(folder, "--no-cache-dir", requirement)
+    row(name, f"{time.perf_counter() - started:.0f} s", f"{megabytes(folder) - megabytes(empty):.1f} MB")
+    return programs
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, new_project() as (project, model), GateProcess(project) as gate:
+        heading("Cold `pip install`", "Time, with making the venv", "Added to an empty venv")
+        empty = make_venv(Path(folder, "empty")).parent
+        ours = install("modelcache", Path(folder, "ours"), REPOSITORY, empty)
+        theirs = install(DSPY, Path(folder, "dspy"), DSPY, empty)
+        project.git("init")
+        project.write("changes.txt", "".join(f"- Fix problem {number} in the exporter\n" for number in range(20)))
+        project.git("add", "changes.txt")
+        contenders = {
+            "modelcache": timed(project, ours / "modelcache", *NOTES),
+            "modelcache, `CI=true`": timed(project, ours / "modelcache", *NOTES, env={"CI": "true"}),
+            "modelcache with `GATE_URL`": timed(project, ours / "modelcache", *NOTES, env={"GATE_URL": gate.url}),
+            "a `requests` script and a warm gate": timed(project, ours / "python", "-c", GATE_SCRIPT, gate.url),
+            DSPY: timed(project, theirs / "python", "-c", DSPY_SCRIPT, env=NO_DOWNLOADS),
+        }
+        costs = side_by_side(20, *contenders.values())
+        assert model.calls == 4, "every timed run must be a hit"
+
+    heading("Warm hit, in a git repository", "Time", "Against modelcache with `CI=true`")
+    for name, cost in zip(contenders, costs, strict=True):
+        row(name, ms(cost), f"{cost / costs[1]:.1f}x")
+
+
+if __name__ == "__main__":
+    main()
