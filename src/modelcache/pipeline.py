@@ -14,6 +14,8 @@ from modelcache.request import Request, digest
 from modelcache.stores import Store
 from modelcache.units import format_duration
 
+PIN_VERSION = "set model_version in the prompt"
+
 
 class Ask(NamedTuple):
     request: Request
@@ -116,7 +118,7 @@ class Pipeline:
             for version, seen_at in versions[request.route_id].items():
                 if version != entry.reply.model and seen_at > entry.created_at:
                     change = f"{request.route} has since answered as {version}, not {entry.reply.model or 'unnamed'}"
-                    return Miss("model-changed", f"{change}; if it varies by design, set model_version in the prompt")
+                    return Miss("model-changed", f"{change}; if it varies by design, {PIN_VERSION}")
         try:
             if ask.recheck:
                 ask.recheck(entry.reply.value)

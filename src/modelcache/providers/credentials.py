@@ -54,12 +54,6 @@ class Credentials:
         unescaped = _JSON_ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else "/", reply)
         return any(secret in reply or secret in unescaped for secret in self._secrets if _is_distinctive(secret))
 
-    def start_at_end_of(self, text: str) -> str:
-        """The longest end of a text with which a secret starts, so that the next piece could complete it."""
-        tail = text[-len(self._secrets[0]) :] if self._secrets else ""
-        ends = (tail[start:] for start in range(len(tail)))
-        return next((end for end in ends if any(secret.startswith(end) for secret in self._secrets)), "")
-
 
 def key_remedy(route: Route) -> str:
     if route.key_variable:

@@ -4,15 +4,14 @@ from typing import Any
 
 from modelcache.errors import CallError, CutOffError, ReplyError, UsageError
 
+SERVER_STATE = "cachedcontent continuationtoken previousresponseid conversation thread resumption container"
 # Refused under every protocol, since gateways translate between them. Names are as `folded` writes them.
 _RESERVED = {
     "choose the model; use --model": (
         "model models fallbacks route preset deploymentid apibase baseurl apikey routingconfig modelselectionconfig"
     ),
     "replace the messages; use the prompt": "messages contents prompt chattemplate",
-    "bring in a conversation kept on the server, which no key can cover; remove it": (
-        "cachedcontent continuationtoken previousresponseid conversation thread resumption container"
-    ),
+    "bring in a conversation kept on the server, which no key can cover; remove it": SERVER_STATE,
     "replace the system text; use the prompt file's system": "system systeminstruction systemprompt",
     "replace the contract; use the prompt file's schema": (
         "responseformat outputformat format jsonschema guidedjson structuredoutputs "
