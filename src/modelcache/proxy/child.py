@@ -1,0 +1,96 @@
+"""Runs the command of `exec`, so that signals and the exit code are as they would be without us."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from modelcache.errors import ModelcacheError
+
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_ENDED = 0
+
+
+class NotRunnableError(ModelcacheError):
+    exit_code = 126
+
+
+class NotFoundError(ModelcacheError):
+    exit_code = 127
+
+
+class Child:
+    """It stays in our process group, so that it keeps the terminal, and so that killing the group leaves no orphan."""
+
+    def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
+        self.was_signalled = False
+        self._events: SimpleQueue[int] = SimpleQueue()
+        for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
+            if signal.getsignal(number) != signal.SIG_IGN:  # Under nohup, the child is to ignore it too.
+                signal.signal(number, lambda number, _frame: self._events.put(number))
+        try:
+            # Descriptors that we inherited are meant for the child, as with make's job server or `<(...)`.
+            self._process = subprocess.Popen(words, env=env, close_fds=False)
+        except FileNotFoundError:
+            raise NotFoundError(f"cannot run {words[0]}: it, or its interpreter, was not found; check PATH") from None
+        except OSError as error:
+            raise NotRunnableError(f"cannot run {words[0]}: {error.strerror}; name an executable file") from None
+
+    def wait(self) -> int:
+        threading.Thread(target=self._report_end, daemon=True).start()
+        witness = _Witness()
+        while (number := self._events.get()) != _ENDED:
+            self.was_signalled = True
+            if not (witness.saw(number) and self._shares_our_group()):
+                self._process.send_signal(number)
+        witness.close()
+        code = self._process.returncode
+        return code if code >= 0 else 128 - code
+
+    def is_signalled_within(self, seconds: float) -> bool:
+        """For use once the child has ended."""
+        with suppress(Empty):
+            self.was_signalled = self.was_signalled or bool(self._events.get(timeout=seconds))
+        return self.was_signalled
+
+    def _report_end(self) -> None:
+        self._process.wait()
+        self._events.put(_ENDED)
+
+    def _shares_our_group(self) -> bool:
+        with suppress(ProcessLookupError):
+            return os.name != "posix" or os.getpgid(self._process.pid) == os.getpgrp()
+        return True
+
+
+class _Witness:
+    """Tells a signal to the whole group, as from Ctrl-C or a runner's cancel, from one sent to us alone.
+
+    No call tells them apart, and many programs take a second signal as an order to skip their clean-up. So an idle
+    `cat` stands in the group: if the signal has killed it, then the child has had it too.
+    """
+
+    def __init__(self) -> None:
+        self._cat = _start_cat()
+
+    def saw(self, number: int) -> bool:
+        if self._cat is None:
+            return os.name != "posix" and number == signal.SIGINT  # A console sends Ctrl-C to all its programs.
+        self.close()
+        saw = self._cat.returncode == -number
+        self._cat = _start_cat()
+        return saw
+
+    def close(self) -> None:
+        if self._cat:
+            self._cat.communicate()
+
+
+def _start_cat() -> subprocess.Popen[bytes] | None:
+    with suppress(OSError):
+        if os.name == "posix":
+            return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}, cwd="/")
+    return None

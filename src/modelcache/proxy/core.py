@@ -1,0 +1,127 @@
+"""The caching proxy. It knows no HTTP server: `look` and `replay` answer a hit, and `fill` answers a miss."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from modelcache import jsontext
+from modelcache.errors import ModelcacheError, UnansweredError
+from modelcache.outcome import Miss, Outcome
+from modelcache.pipeline import PIN_VERSION, Ask, Pipeline
+from modelcache.placeholders.span import Span
+from modelcache.proxy.answers import DIALECTS, EVENT_STREAM, JSON, Answer, failure, with_verdict
+from modelcache.proxy.call import Call
+from modelcache.question import Reply, Schema
+
+if TYPE_CHECKING:
+    from modelcache.proxy.upstream import Upstream
+
+
+class Requester(ABC):
+    """The client's side of one miss. No method may wait for the client, or a slow reader would hold the lock."""
+
+    # Whether this repeats a request that the client gave up on. Waiting for that one's lock would make it fail as well.
+    is_retry = False
+    # Whether such a retry has taken over from this one, so that the entry is for its reply.
+    is_replaced = False
+
+    @abstractmethod
+    def send(self, part: Answer | bytes | None) -> None:
+        """An Answer. If it has no body, then each piece of the stream, and None at the end."""
+
+    @abstractmethod
+    def is_gone(self) -> bool: ...
+
+    @abstractmethod
+    def spend(self) -> None:
+        """Wait for the turn of one upstream call, or raise the reason why it may not be made."""
+
+    @abstractmethod
+    def check(self, value: Any, schema: Schema) -> None:
+        """Raise ContractError if the value breaks the schema, and UsageError if the schema cannot be applied."""
+
+    @abstractmethod
+    def find_secrets(self, text: str) -> list[Span]: ...
+
+    @abstractmethod
+    def settled(self, outcome: Outcome) -> None:
+        """Called once, before the client can see the end of its reply and ask again."""
+
+    def failure(self, protocol: str, error: ModelcacheError) -> Answer:
+        return failure(protocol, error)
+
+
+def look(pipeline: Pipeline, ask: Ask, how_to_pin: str) -> Outcome:
+    """`how_to_pin` tells the client how to give a model version of its own, since it has no prompt file."""
+    (outcome,) = pipeline.look([ask])
+    if (miss := outcome.miss) and miss.reason == "model-changed":
+        return outcome._replace(miss=miss._replace(detail=miss.detail.replace(PIN_VERSION, how_to_pin)))
+    return outcome
+
+
+def replay(call: Call, hit: Outcome) -> Answer:
+    assert hit.reply
+    dialect, reply = DIALECTS[call.route.protocol], hit.reply.value
+    if call.body.get("stream"):
+        media_type, body = EVENT_STREAM, b"".join(dialect.replay(call.body, reply))
+    else:
+        media_type, body = JSON, jsontext.dumps(dialect.plain(reply)).encode()
+    return Answer(200, {"content-type": media_type, "x-modelcache": "hit", "x-modelcache-key": hit.key}, body)
+
+
+class Proxy:
+    """Safe to share between threads."""
+
+    def __init__(self, env: Mapping[str, str], *, timeout: float, connections: int) -> None:
+        self._env, self._timeout, self._connections = env, timeout, connections
+        self._opened: Upstream | None = None
+        self._lock = threading.Lock()
+
+    def fill(self, pipeline: Pipeline, call: Call, ask: Ask, looked: Outcome, requester: Requester) -> None:
+        """Answer a miss. This reads a reply that can be stored to its end, whether or not the client still listens."""
+        upstream = self._upstream()
+        if private := upstream.why_private(call, requester):
+            ask = ask._replace(policy=ask.policy._replace(uncacheable=private))
+            looked = looked._replace(miss=Miss("uncacheable", private))
+        unlocked = requester.is_retry and not ask.policy.offline
+        with nullcontext([looked]) if unlocked else pipeline.claim([ask], [looked]) as (outcome,):
+            if outcome.needs_call:
+                result, finish = upstream.exchange(call, outcome, requester, storable=not ask.policy.uncacheable)
+                if requester.is_replaced and isinstance(result, Reply):
+                    result = result._replace(uncacheable="the client gave up waiting, and asked again")
+                outcome = pipeline.settle(ask, outcome, result)
+            else:
+                finish = _without_a_call(call, requester)
+        requester.settled(outcome)
+        finish(outcome)
+
+    def forward(self, call: Call, looked: Outcome, requester: Requester, *, offline: bool) -> None:
+        """Pass on a request that has no key."""
+        if offline:
+            result: Reply | ModelcacheError = UnansweredError("--offline forbids it, and it cannot be recorded")
+            finish = _without_a_call(call, requester)
+        else:
+            result, finish = self._upstream().exchange(call, looked, requester, storable=False)
+        outcome = looked._replace(reply=result) if isinstance(result, Reply) else looked._replace(error=result)
+        requester.settled(outcome)
+        finish(outcome)
+
+    def _upstream(self) -> "Upstream":
+        from modelcache.proxy.upstream import Upstream  # It imports requests, which a run of hits does without.
+
+        with self._lock:
+            self._opened = self._opened or Upstream(self._env, self._timeout, self._connections)
+            return self._opened
+
+
+def _without_a_call(call: Call, requester: Requester) -> Callable[[Outcome], None]:
+    def finish(outcome: Outcome) -> None:
+        if outcome.error and outcome.miss:
+            error = type(outcome.error)(f"{outcome.error} (miss: {outcome.miss.detail})")
+            requester.send(with_verdict(requester.failure(call.route.protocol, error), outcome))
+        else:
+            requester.send(replay(call, outcome))
+
+    return finish

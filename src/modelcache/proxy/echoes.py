@@ -1,0 +1,81 @@
+"""Keeps the real key from the client, should the upstream echo it whole or in pieces."""
+
+import json
+import string
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from modelcache.errors import CallError
+from modelcache.providers.credentials import Credentials
+
+# The fields whose pieces a client joins.
+_PIECES = frozenset(
+    {"content", "text", "refusal", "thinking", "reasoning", "reasoning_content"}
+    | {"arguments", "partial_json", "input", "delta", "token"}
+)
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "-_+/=."
+_LONG_WORD, _LONGEST_KEY = 12, 4000
+
+
+class KeyGuard:
+    """For one reply."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.found = False
+        self._credentials = credentials
+        # The end of each text that comes in pieces.
+        self._tails: dict[tuple[Any, ...], str] = {}
+
+    def whole(self, data: bytes) -> bytes:
+        if not self._credentials.are_distinctive:
+            return data
+        data = self._hidden(data)
+        self._follow(data)
+        return data
+
+    def events(self, events: Iterable[bytes]) -> Iterator[bytes]:
+        """An event that ends inside a long word waits for the word's end.
+
+        Waiting only where the word starts like the key would let a client read the key from the delays.
+        """
+        if not self._credentials.are_distinctive:
+            yield from events
+            return
+        held = []
+        for event in map(self._hidden, events):
+            held.append(event)
+            if not self._follow(b"".join(line[5:] for line in event.splitlines() if line.startswith(b"data:"))):
+                yield from held
+                held.clear()
+        yield from held
+
+    def _hidden(self, data: bytes) -> bytes:
+        text = data.decode("latin-1")  # Keys are ASCII, and any other byte comes back as it was.
+        if not self._credentials.appear_in(text):
+            return data
+        self.found = True
+        return self._without_key(self._credentials.hide(text)).encode("latin-1")
+
+    def _follow(self, data: bytes) -> bool:
+        """Whether any text so far ends inside a long word."""
+        with suppress(ValueError, RecursionError):
+            for place, piece in _pieces(json.loads(data), ()):
+                self._tails[place] = self._without_key(self._tails.get(place, "") + piece)[-_LONGEST_KEY:]
+        return any(len(tail) - len(tail.rstrip(_KEY_CHARACTERS)) >= _LONG_WORD for tail in self._tails.values())
+
+    def _without_key(self, text: str) -> str:
+        if self._credentials.appear_in(text):
+            raise CallError("the reply spells out the provider's API key, so it was withheld; check the server")
+        return text
+
+
+def _pieces(value: Any, place: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], str]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _pieces(item, place)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _pieces(item, (*place, str(value.get("index")), name))
+    elif isinstance(value, str) and place and place[-1] in _PIECES:
+        yield place, value

@@ -1,0 +1,159 @@
+"""What the endpoint of `exec` does with a request: where it goes, which entry is its own, and what is counted."""
+
+import hmac
+import os
+import threading
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from modelcache.budget import Budget
+from modelcache.contract import check_schema, check_value
+from modelcache.errors import UsageError
+from modelcache.outcome import Miss, Outcome
+from modelcache.pipeline import Ask, Pipeline
+from modelcache.placeholders.secrets import SecretScanner
+from modelcache.placeholders.span import Span
+from modelcache.policy import Policy, why_sampled
+from modelcache.providers import load_protocol
+from modelcache.proxy.answers import Answer, refusal
+from modelcache.proxy.call import Call, read_body, request_for, why_stateful
+from modelcache.proxy.core import Proxy, Requester, look, replay
+from modelcache.proxy.environment import Upstreams, forwarded_headers, keyed_headers, split_target
+from modelcache.proxy.repeats import Repeats
+from modelcache.question import Schema
+
+_CONNECTIONS = 32
+
+
+class Client(NamedTuple):
+    """The HTTP server's end of one request. Neither function blocks."""
+
+    send: Callable[[Answer | bytes | None], None]
+    is_gone: Callable[[], bool]
+
+
+class Rules(NamedTuple):
+    # The command's name in entries and in `stats`.
+    name: str
+    policy: Policy
+    record_sampled: bool
+    # What bears on every answer without being sent.
+    context: Mapping[str, Any]
+    timeout: float
+
+
+class Endpoint:
+    def __init__(self, env: Mapping[str, str], pipeline: Pipeline, budget: Budget, rules: Rules) -> None:
+        self.token = "modelcache-" + os.urandom(24).hex()
+        self.upstreams = Upstreams(env)
+        # Those of other API paths have no key.
+        self.outcomes: list[Outcome] = []
+        self.budget, self.repeats = budget, Repeats()
+        self._pipeline, self._rules = pipeline, rules
+        self.scanner = SecretScanner(env)
+        self._proxy = Proxy(self.upstreams.env, timeout=rules.timeout, connections=_CONNECTIONS)
+        self._positions = count(1)
+        self._in_flight: set[threading.Thread] = set()
+
+    def refuse(self, target: str, headers: Mapping[str, str]) -> Answer | None:
+        """What can be refused before the body is read. Header names are in lower case."""
+        protocol, path = split_target(target)
+        given = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key"))
+        if not any(hmac.compare_digest(value.encode(), self.token.encode()) for value in given):
+            return refusal(protocol, 401, f"use the key that `modelcache exec` put in {protocol.upper()}_API_KEY")
+        if not path or ".." in unquote(path.partition("?")[0]).replace("\\", "/").split("/"):
+            return refusal(protocol, 404, f"no such path; use the URL in {protocol.upper()}_BASE_URL")
+        return None
+
+    def handle(self, method: str, target: str, headers: Mapping[str, str], data: bytes, client: Client) -> None:
+        """Answer a hit at once, and anything else from a thread of its own."""
+        protocol, path = split_target(target)
+        route, url = self.upstreams.resolve(protocol, path, as_bearer="x-api-key" not in headers)
+        forwarded = forwarded_headers(headers, self.token)
+        call = Call(route, method, url, forwarded, keyed_headers(forwarded), data, {}, self.token)
+        why_not = "only chat completions and messages are cached"
+        if method == "POST" and url.partition("?")[0] == load_protocol(protocol).url(route).partition("?")[0]:
+            try:
+                return self._answer(call._replace(body=read_body(data)), client)
+            except UsageError as error:
+                why_not = f"{error}, so it is passed on"
+        looked = Outcome("", self._rules.name, "", Miss("uncacheable", why_not))
+        requester, offline = _Turn(self, client), self._rules.policy.offline
+        return self._start(
+            lambda: self._proxy.forward(call, looked, requester, offline=offline), requester, awaited=False
+        )
+
+    def in_flight(self) -> int:
+        """How many calls may still bring a reply to store."""
+        return len(self._in_flight)
+
+    def _answer(self, call: Call, client: Client) -> None:
+        rules = self._rules
+        sampled = "" if rules.record_sampled else why_sampled(call.body)
+        uncacheable = why_stateful(call.body) or (sampled and f"{sampled}; --record-sampled would store it")
+        request = request_for(call, rules.context)
+        turn = _Turn(self, client, "" if uncacheable else request.key)
+        if turn.number > 1:
+            request = request_for(call, {**rules.context, "repeat": turn.number})
+        # A miss is compared with the request at the same position in the command's last run.
+        ask = Ask(request, rules.policy._replace(uncacheable=uncacheable), rules.name, str(next(self._positions)))
+        looked = look(self._pipeline, ask, "give --model-version")
+        if looked.hit:
+            turn.settled(looked)
+            turn.send(replay(call, looked))
+            return
+        self._start(lambda: self._proxy.fill(self._pipeline, call, ask, looked, turn), turn, awaited=not uncacheable)
+
+    def _start(self, work: Callable[[], None], requester: Requester, *, awaited: bool) -> None:
+        def run() -> None:
+            try:
+                work()
+            except BaseException:
+                requester.send(None)  # Or the client would wait for ever.
+                raise
+            finally:
+                self._in_flight.discard(thread)
+
+        thread = threading.Thread(target=run, daemon=True)
+        if awaited:
+            self._in_flight.add(thread)
+        thread.start()
+
+
+class _Turn(Requester):
+    """One request of the command. With a `key`, it takes the next number among those identical to it."""
+
+    def __init__(self, endpoint: Endpoint, client: Client, key: str = "") -> None:
+        self._endpoint, self._client, self._key = endpoint, client, key
+        self._has_reached_client = False
+        self.number = endpoint.repeats.take(key, self) if key else 0
+
+    def send(self, part: Answer | bytes | None) -> None:
+        if isinstance(part, Answer) and part.body is None:
+            self._reach_client()
+        self._client.send(part)
+
+    def is_gone(self) -> bool:
+        return self._client.is_gone()
+
+    def spend(self) -> None:
+        self._endpoint.budget.spend()
+
+    def check(self, value: Any, schema: Schema) -> None:
+        check_schema(schema, "the request")
+        check_value(value, schema)
+
+    def find_secrets(self, text: str) -> list[Span]:
+        return self._endpoint.scanner.find(text)
+
+    def settled(self, outcome: Outcome) -> None:
+        if self._key and not (outcome.reply and outcome.created_at and self._reach_client()):
+            self._endpoint.repeats.give_back(self._key, self.number, self)
+        self._endpoint.outcomes.append(outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None)))
+
+    def _reach_client(self) -> bool:
+        if self._key and not self._has_reached_client:
+            self._has_reached_client = self._endpoint.repeats.reached(self._key, self.number, self)
+        return self._has_reached_client

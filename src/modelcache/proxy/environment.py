@@ -1,0 +1,94 @@
+"""Where `exec` sends a request, with which headers, and what its child finds in the environment instead."""
+
+from collections.abc import Mapping
+
+from modelcache.providers.endpoint import add_path, names_credential
+from modelcache.providers.routes import Route, resolve_route
+
+# The SDKs' base URLs at our origin. OpenAI's includes /v1, and Anthropic's does not.
+_PREFIXES = {"anthropic": "/anthropic", "openai": "/v1"}
+# LangChain and LiteLLM read these. Left alone, they would take the one-time token to the real server.
+_OTHER_URL_VARIABLES = {"openai": ("OPENAI_API_BASE",), "anthropic": ("ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")}
+_AUTH_TOKEN = "ANTHROPIC_AUTH_TOKEN"
+
+_NOT_FORWARDED = frozenset(
+    {"authorization", "x-api-key", "api-key", "proxy-authorization", "host", "accept-encoding", "content-length"}
+    | {"connection", "proxy-connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
+)
+# A header with one of these words in its name is about transport, tracing or who is asking.
+_NOT_THE_QUESTION = frozenset(
+    {"accept", "agent", "stainless", "sec", "referer", "title", "organization", "project", "idempotency", "forwarded"}
+    | {"trace", "traceid", "traceparent", "tracestate", "span", "baggage", "b3", "datadog", "correlation", "session"}
+)
+
+
+class Upstreams:
+    """The base URLs and keys that were set before `exec` started."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = dict(env)
+        for protocol, names in _OTHER_URL_VARIABLES.items():
+            for name in filter(env.__contains__, names):
+                self.env.setdefault(f"{protocol.upper()}_BASE_URL", env[name])
+        self._routes = {
+            protocol: resolve_route(f"{protocol}/any", {}, self.env)._replace(name=f"a call to {protocol}")
+            for protocol in _PREFIXES
+        }
+
+    def resolve(self, protocol: str, path: str, *, as_bearer: bool) -> tuple[Route, str]:
+        """The route and the URL for a path below the SDK's base URL."""
+        route = self._routes[protocol]
+        if protocol == "anthropic":
+            route = self._with_anthropic_key(route, as_bearer)
+        path, _, query = path.partition("?")
+        overlap = "/v1" if protocol == "anthropic" and path.startswith("/v1/") else "/chat/completions"
+        url = add_path(route.base_url, path, overlap)
+        return route, f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+    def _with_anthropic_key(self, route: Route, as_bearer: bool) -> Route:
+        """Gateways differ in which header they read, so the real key goes where the child would have put it."""
+        variable = next((name for name in (_AUTH_TOKEN, route.key_variable) if self.env.get(name, "").strip()), "")
+        if not variable or not (as_bearer or variable == _AUTH_TOKEN):
+            return route
+        return route._replace(
+            key_variable="" if as_bearer else route.key_variable,
+            needs_key=False,
+            secret_headers={"authorization": f"Bearer ${{{variable}}}"},
+        )
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """The protocol that a request is for, and its path below that base URL, which is empty if it is below neither."""
+    for protocol, prefix in _PREFIXES.items():
+        if target.startswith(f"{prefix}/"):
+            return protocol, target.removeprefix(prefix)
+    return "openai", ""
+
+
+def forwarded_headers(headers: Mapping[str, str], token: str) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _NOT_FORWARDED and token not in value}
+
+
+def keyed_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """An unknown header counts, since a gateway may choose the model by it."""
+    return {
+        name: value
+        for name, value in headers.items()
+        if _NOT_THE_QUESTION.isdisjoint(name.split("-"))
+        and not (name.endswith(("content-type", "request-id")) or names_credential(name))
+    }
+
+
+def child_environment(env: Mapping[str, str], origin: str, token: str) -> dict[str, str]:
+    child = dict(env)
+    for protocol, prefix in _PREFIXES.items():
+        in_use = filter(env.get, _OTHER_URL_VARIABLES[protocol])
+        child |= dict.fromkeys((f"{protocol.upper()}_BASE_URL", *in_use), origin + prefix)
+        child[f"{protocol.upper()}_API_KEY"] = token
+    if env.get(_AUTH_TOKEN):
+        child[_AUTH_TOKEN] = token
+    # Tools differ in which spelling they prefer, so a new one must keep what the other said.
+    for name, other in (("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")):
+        hosts = (env.get(name) or env.get(other, "")).strip()
+        child[name] = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
+    return child

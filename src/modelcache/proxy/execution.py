@@ -1,0 +1,103 @@
+"""One `modelcache exec`: start the endpoint, run the command, and say how it went."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from modelcache.budget import Budget
+from modelcache.errors import StoppedError, StoreError, UnansweredError
+from modelcache.outcome import Outcome
+from modelcache.pipeline import Pipeline
+from modelcache.policy import Policy
+from modelcache.proxy.child import Child
+from modelcache.proxy.endpoint import Endpoint, Rules
+from modelcache.proxy.environment import child_environment
+from modelcache.proxy.server import Server
+from modelcache.settings import Settings
+from modelcache.stores.folder import FolderStore
+from modelcache.units import plural
+
+# How long a reply that is paid for may keep the job waiting after the command has ended.
+_LINGER = 30.0
+_MAX_LISTED = 10
+_LONGEST_CAUSE = 400
+
+Say = Callable[[str], None]
+
+
+class ExecFlags(NamedTuple):
+    offline: bool
+    max_age: float | None
+    refresh: bool
+    record_sampled: bool
+    model_version: str | None
+    max_calls: int | None
+    rpm: float | None
+    timeout: float
+    cache_dir: str | None
+    trust_committed: bool
+
+
+def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say, warn: Say, fail: Say) -> int:
+    distrusts = settings.in_ci and not flags.trust_committed
+    store = FolderStore(settings.cache_dir(flags.cache_dir), warn if distrusts else None)
+    budget = Budget(flags.max_calls, settings.get("rpm", flags.rpm))
+    endpoint = Endpoint(settings.env, Pipeline(store, warn, flags.timeout), budget, _rules(words, flags, settings))
+    server = Server(endpoint)
+    child = Child(words, child_environment(os.environ, server.origin, endpoint.token))
+    server.start()
+    code = child.wait()
+
+    budget.stop(StoppedError("the command ended before this call began"))
+    deadline = time.monotonic() + _LINGER
+    while endpoint.in_flight() and time.monotonic() < deadline and not child.is_signalled_within(0.005):
+        pass
+    outcomes = list(endpoint.outcomes)
+    try:
+        if outcomes:
+            store.record(outcomes, settings.job)
+    except StoreError as error:
+        warn(str(error))
+
+    _report(outcomes, budget.calls, say)
+    if unanswered := [outcome.error for outcome in outcomes if isinstance(outcome.error, UnansweredError)]:
+        fail(f"{plural(len(unanswered), 'request')} went unanswered: {unanswered[0]}")
+        return code or UnansweredError.exit_code
+    return code
+
+
+def _rules(words: Sequence[str], flags: ExecFlags, settings: Settings) -> Rules:
+    # The program and its script. Other arguments may hold anything, secrets too.
+    named = [words[0], *filter(os.path.isfile, words[1:2])]
+    return Rules(
+        " ".join(["exec", *map(os.path.basename, named)]),
+        Policy(settings.max_age(flags.max_age), flags.refresh, flags.offline),
+        flags.record_sampled,
+        {"SCHEMA_VERSION": settings.env.get("SCHEMA_VERSION"), "model_version": flags.model_version},
+        flags.timeout,
+    )
+
+
+def _report(outcomes: Sequence[Outcome], calls: int, say: Say) -> None:
+    if not outcomes:
+        say("the command sent no request to OPENAI_BASE_URL or ANTHROPIC_BASE_URL")
+        return
+    causes = Counter(map(_why_missed, filter(lambda outcome: outcome.miss, outcomes)))
+    for cause, times in causes.most_common(_MAX_LISTED):
+        say(f"{plural(times, 'miss', 'misses')}: {cause}")
+    keyed = [outcome for outcome in outcomes if outcome.key]
+    reasons = Counter(outcome.miss.reason for outcome in keyed if outcome.miss)
+    why = f" ({', '.join(f'{times:,} {reason}' for reason, times in reasons.most_common())})" if reasons else ""
+    counts = [plural(len(keyed) - reasons.total(), "hit"), plural(reasons.total(), "miss", "misses") + why]
+    if others := len(outcomes) - len(keyed):
+        counts.append(f"{others:,} other")
+    say(f"{plural(len(outcomes), 'request')}: {', '.join(counts)}; {plural(calls, 'call')}")
+
+
+def _why_missed(outcome: Outcome) -> str:
+    assert outcome.miss
+    if outcome.error and not isinstance(outcome.error, UnansweredError):
+        return f"not stored: {outcome.error}"[:_LONGEST_CAUSE]
+    return outcome.miss.detail

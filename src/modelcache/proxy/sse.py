@@ -1,0 +1,46 @@
+"""Server-sent events, cut and written as bytes, so that a character split between two reads stays whole."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from modelcache import jsontext
+
+_BLANK_LINE = rb"(?:\r\n|\n|\r(?!\n)){2}"
+
+
+class Event(NamedTuple):
+    name: str
+    data: str
+
+
+def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut after each event. Whatever follows the last blank line comes last."""
+    blank_line = re.compile(_BLANK_LINE)
+    pending = bytearray()
+    for chunk in chunks:
+        searched, start = max(len(pending) - 3, 0), 0
+        pending += chunk
+        while end := blank_line.search(pending, max(searched, start)):
+            yield bytes(pending[start : end.end()])
+            start = end.end()
+        del pending[:start]
+    if pending:
+        yield bytes(pending)
+
+
+def parse(raw: bytes) -> Event | None:
+    """None for an event without data, such as a comment. Raises ValueError if it is not UTF-8."""
+    name, data = "", []
+    for line in raw.splitlines():
+        field, _, value = line.decode("utf-8-sig").partition(":")
+        if field == "event":
+            name = value.removeprefix(" ")
+        elif field == "data":
+            data.append(value.removeprefix(" "))
+    return Event(name, "\n".join(data)) if data else None
+
+
+def encode(value: Any, name: str = "") -> bytes:
+    label = f"event: {name}\n" if name else ""
+    return f"{label}data: {jsontext.dumps(value)}\n\n".encode(errors="backslashreplace")
