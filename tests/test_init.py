@@ -48,6 +48,11 @@ def test_the_printed_command_runs_the_written_prompt(checkout, model, name):
     jsonschema.validate(prompt, json.loads((path.parent / prompt["$schema"]).read_text()))
 
 
+def test_the_printed_command_works_in_an_empty_folder(project):
+    command = re.search(r"(?m)^#   modelcache (.*)", project.modelcache("init").stdout)[1]
+    assert project.modelcache(*shlex.split(command)).stdout == "reply 1\n"
+
+
 def test_a_copy_of_a_built_in_prompt_finds_its_answers(checkout, model):
     checkout.run("builtin:release-notes", "--commits")
     checkout.modelcache("init", "release-notes")
@@ -55,16 +60,13 @@ def test_a_copy_of_a_built_in_prompt_finds_its_answers(checkout, model):
 
 
 def test_overwrites_nothing(project):
-    for name in ("prompts/summary/v1.json", "prompts/prompt.schema.json"):
-        project.write(name, "mine")
+    mine = [project.write(name, "mine") for name in ("prompts/summary/v1.json", "prompts/prompt.schema.json")]
     (project.path / "prompts/linked").mkdir()
     (project.path / "prompts/linked/v1.json").symlink_to(project.home / "absent")
     assert "exists already" in project.modelcache("init", exits=2).stderr
     project.modelcache("init", "linked", exits=2)
     project.modelcache("init", "other")
-    assert {(project.path / "prompts" / name).read_text() for name in ("summary/v1.json", "prompt.schema.json")} == {
-        "mine"
-    }
+    assert [(project.path / name).read_text() for name in mine] == ["mine", "mine"]
     assert not (project.home / "absent").exists()
 
 

@@ -104,6 +104,8 @@ def test_installs_itself_reviews_and_hits_in_the_next_run(runner, model):
         "a.py:20",
         "b.py:5",
     ]
+    installed = runner.values["steps.install.outputs.bin"]
+    assert "prompt.schema.json" in tools.run(f"{installed}/modelcache", "init", cwd=runner.temp), "it is in the wheel"
     second = runner.run()
     assert (second["hits"], second["misses"], model.calls) == ("2", "0", 2)
     assert runner.summary.startswith(read(second["markdown-file"]))

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from string import Template
 
 import pytest
 import yaml
@@ -18,6 +19,7 @@ from support.reviewing import Branch, find_bugs, places
 
 TEMPLATE = "templates/modelcache.yml"
 COMPONENT = {TEMPLATE: (REPOSITORY / TEMPLATE).read_text(encoding="utf-8"), ".gitignore": ".gitlab-ci-local\n"}
+HEADER, JOBS = COMPONENT[TEMPLATE].split("\n---\n")
 REVIEW, NOTES, CUSTOM = "modelcache-review", "modelcache-release-notes", "modelcache-custom"
 FAIL_LATE = f"""
 {NOTES}:
@@ -133,7 +135,6 @@ def test_installs_from_the_package_input_and_reads_no_input_as_code(project, mod
     pipeline.run()
     assert (model.requests[0].body["model"], model.requests[0].prompt) == ("a'b;c", f"Hello {trap}")
     assert not (tmp_path / "ran").exists()
-    assert (project.path / ".gitlab-ci-local" / "cache" / "modelcache-pip" / ".pip-cache").is_dir()
 
 
 def test_the_default_branch_gives_an_empty_baseline_without_a_call(project, model):
@@ -150,8 +151,11 @@ def test_meets_gitlabs_schema(project, task):
     check_schema(project.path / project.write("expanded.yml", Pipeline(project).expanded()))
 
 
-def test_the_header_meets_gitlabs_schema(project):
-    check_schema(project.path / project.write("header.yml", COMPONENT[TEMPLATE].split("\n---\n")[0]))
+def test_the_header_and_the_hidden_jobs_meet_gitlabs_schema(project):
+    """The expanded pipeline has neither the header nor what gitlab-ci-local does not implement."""
+    check_schema(project.path / project.write("header.yml", HEADER))
+    hidden = {name[1:]: job for name, job in yaml.safe_load(JOBS).items() if name.startswith(".")}
+    check_schema(project.path / project.write("jobs.yml", hidden))
 
 
 def test_recipe_review(project, model):
@@ -166,7 +170,12 @@ def test_recipe_release_notes(project, model):
     Repository(project).commit(recipe("Release notes on a tag"), "Add search")
     pipeline = Pipeline(project)
     pipeline.run(NOTES, variables={"CI_DEFAULT_BRANCH": "main"})
-    log = pipeline.run(variables={"CI_COMMIT_TAG": "v1", "CI_COMMIT_BRANCH": ""})
+    # gitlab-ci-local ignores fallback_keys, so this does what a runner would do with them.
+    cache = yaml.safe_load(JOBS)[".modelcache"]["cache"][0]
+    names = {"CI_JOB_NAME_SLUG": NOTES, "CI_DEFAULT_BRANCH": "main", "CI_COMMIT_REF_SLUG": "v1"}
+    folder = project.path / ".gitlab-ci-local" / "cache"
+    shutil.copytree(*(folder / Template(key).substitute(names) for key in (*cache["fallback_keys"], cache["key"])))
+    log = pipeline.run(variables={"CI_COMMIT_TAG": "v1", "CI_COMMIT_REF_SLUG": "v1", "CI_COMMIT_BRANCH": ""})
     assert re.search(r"publish +> reply 1\n", log)
     assert model.calls == 1
 

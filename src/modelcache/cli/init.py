@@ -24,7 +24,6 @@ STARTER = {
     "max_age": "7d",
     "volatile": [],
 }
-STARTER_FLAGS = "--input README.md --field answer"
 # The built-in prompts, and how each is run.
 BUILTIN_FLAGS = {
     "review": "--diff --each-file",
@@ -32,7 +31,8 @@ BUILTIN_FLAGS = {
     "translate": "--var lang=German --each 'docs/**/*.md' --output-dir de",
     "explain-failure": "--job-log job.log --field answer",
 }
-INSTRUCTIONS = """\
+# The empty first line lets it be appended to a file whose last line has no end.
+INSTRUCTIONS = """
 # Edit the prompt, set MODELCACHE_MODEL (such as openai/NAME) and the provider's API key, then run:
 #
 #   modelcache run {path} {flags}
@@ -51,7 +51,7 @@ modelcache-{name}:
   before_script:
     - python3 -m venv .venv
     - . .venv/bin/activate
-    - pip install --quiet "$MODELCACHE_PACKAGE"
+    - pip install --quiet "${{MODELCACHE_PACKAGE:?}}"
   script:
     - modelcache run {from_root} {flags}
     - modelcache gc --max-size 50MB
@@ -84,7 +84,8 @@ def command(name: str) -> None:
         raise UsageError(f"{path} exists already; edit it, or give another name")
     _create(f"{FOLDER}/{SCHEMA}", read_text(os.path.join(builtin_folder(), SCHEMA)))
     from_root = shlex.quote(path_from_root(path))
-    flags = BUILTIN_FLAGS.get(name, STARTER_FLAGS)
+    sample = "--input README.md" if os.path.isfile("README.md") else "--var input='Some text'"
+    flags = BUILTIN_FLAGS.get(name, f"{sample} --field answer")
     console.print_text(INSTRUCTIONS.format(name=name, path=path, from_root=from_root, flags=flags))
 
 
