@@ -16,6 +16,10 @@ class Budget:
         self._stopped = threading.Event()
         self._why_stopped: ModelcacheError | None = None
 
+    @property
+    def calls_left(self) -> int | None:
+        return None if self._max_calls is None else self._max_calls - self.calls
+
     def spend(self) -> None:
         """Wait for the turn of one request, or raise the reason why it may not be made."""
         with self._lock:
@@ -32,8 +36,16 @@ class Budget:
     def check(self) -> None:
         if self._why_stopped:
             raise type(self._why_stopped)(str(self._why_stopped))
-        if self._max_calls is not None and self.calls >= self._max_calls:
+        if self.calls_left == 0:
             raise UnansweredError(f"--max-calls {self._max_calls} is spent; run again to go on from here")
+
+    def left(self) -> int | None:
+        return None if self._max_calls is None else max(self._max_calls - self.calls, 0)
+
+    def correct(self, difference: int) -> None:
+        """For a request to a gate, which may have led to more calls than one, or to none."""
+        with self._lock:
+            self.calls += difference
 
     def stop(self, why: ModelcacheError) -> None:
         """Refuse every request that has not begun."""

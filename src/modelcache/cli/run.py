@@ -9,13 +9,14 @@ from modelcache import jsontext
 from modelcache.backend import RunContext
 from modelcache.budget import Budget
 from modelcache.cli import console, status
+from modelcache.cli.backends import open_backend
 from modelcache.cli.gather import Inputs, pairs
 from modelcache.cli.output import Output
 from modelcache.cli.run_flags import RunFlags, with_flags
 from modelcache.errors import UsageError
 from modelcache.policy import Policy
 from modelcache.prompt.file import Prompt, inline_prompt, load_prompt
-from modelcache.runner import Runner, open_backend
+from modelcache.runner import Runner
 from modelcache.settings import Settings
 from modelcache.task import TaskMaker
 
@@ -54,7 +55,7 @@ def _run(flags: RunFlags, publisher: "Publisher | None") -> int:
     run = _context(flags, Settings(os.environ))
     env = run.settings.env
     maker = TaskMaker(run.prompt, _policy(flags, run), flags.structured_output, env)
-    backend = open_backend(run)
+    backend = open_backend(run, flags.explain_key)
     inputs = Inputs(flags, maker, env, say)
     output = Output(flags, run.prompt.schema, inputs)
     if publisher:

@@ -46,6 +46,7 @@ def _is_origin(value: Any) -> bool:
 
 _string = expecting("a string", lambda value: isinstance(value, str))
 _name = expecting(f"one line of at most {LONGEST_NAME} characters", _is_name)
+_label = expecting("a string of at most 1,000 characters", lambda value: isinstance(value, str) and len(value) <= 1000)
 _flag = expecting("true or false", lambda value: isinstance(value, bool))
 _tries = expecting(f"0 to {MAX_EXTRA_TRIES}", lambda value: type(value) is int and 0 <= value <= MAX_EXTRA_TRIES)
 _object = expecting(
@@ -65,9 +66,9 @@ _FORM_FIELDS: dict[str, Reader] = {
     "model": _string,
     "parameters": _object,
     "schema": _object,
-    "schema_version": _name,
-    "job_schema_version": _name,
-    "model_version": _name,
+    "schema_version": _label,
+    "job_schema_version": _label,
+    "model_version": _label,
     "structured_output": one_of(*STRUCTURED_OUTPUT_MODES),
     "label_prefix": expecting("a run of @", lambda value: _is_name(value) and not value.strip("@")),
     "max_age": parse_duration,
@@ -191,7 +192,6 @@ class CallReader:
         def recheck(value: Any) -> None:
             form.recheck(value, placeholders.restore(value))
 
-        # A reply that was stored for a text with placeholders may have met its schema only once they were filled in.
         ask = Ask(request, policy, form.name, own.get("item", "")[-1000:], recheck if placeholders.counts else None)
         return Call(form, ask, question, prompt, placeholders, own.get("job", ""), own.get("max_calls"))
 

@@ -1,5 +1,6 @@
 """The gate's own HTTP API."""
 
+import time
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -8,7 +9,7 @@ from starlette.responses import Response
 
 from modelcache import jsontext
 from modelcache.entry import BadEntryError, decode_entry
-from modelcache.errors import StoreError, UnansweredError, UsageError
+from modelcache.errors import StoreError, UnansweredError
 from modelcache.gate.answering import OFFLINE, Answerer
 from modelcache.gate.calls import Call, CallReader, parse_object
 from modelcache.gate.config import Caller
@@ -17,7 +18,6 @@ from modelcache.gate.protocol import (
     BusyError,
     Fields,
     RefusedError,
-    error_fields,
     outcome_fields,
     status_of,
 )
@@ -30,8 +30,8 @@ from modelcache.request import Request, route_id
 from modelcache.settings import expecting, read_fields, table
 from modelcache.units import parse_duration, plural
 
-# A batch is cut short past this, and the client asks again for the rest.
-_ENOUGH_BYTES = 2_000_000
+# A batch is cut short past either, and the client asks again for the rest.
+_ENOUGH_BYTES, _ENOUGH_SECONDS = 2_000_000, 1.0
 _LOOKUP_FIELDS = {
     "calls": expecting(
         f"a list of at most {MAX_LOOKUPS} objects",
@@ -113,15 +113,11 @@ class Endpoints:
     def _look_up(self, caller: Caller, body: bytes) -> bytes:
         batch = read_fields({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS, "the request")
         results, size, trouble = [], 0, _Trouble(self._gate)
+        enough_time = time.monotonic() + _ENOUGH_SECONDS
         for own in batch["calls"]:
-            try:
-                fields = self._look_up_one(caller, {**batch.get("shared", {}), **own}, batch.get("explain"), trouble)
-            except UsageError as error:
-                fields = error_fields(error)
-                if "schema" in str(error):  # The slow kind of refusal, which each of the others would repeat.
-                    size = _ENOUGH_BYTES
+            fields = self._look_up_one(caller, {**batch.get("shared", {}), **own}, batch.get("explain"), trouble)
             results.append(_encoded(fields))
-            if (size := size + len(results[-1])) > _ENOUGH_BYTES:
+            if (size := size + len(results[-1])) > _ENOUGH_BYTES or time.monotonic() > enough_time:
                 break
         return b'{"results":[%s]}' % b",".join(results)
 

@@ -1,0 +1,92 @@
+"""The gate for as long as it answers, and from its first outage on the job's own route and folder, if it has one."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from modelcache.backend import Batch, RunContext
+from modelcache.direct import DirectBackend
+from modelcache.errors import CallError, StoreError, UsageError
+from modelcache.gate.client import GateBackend
+from modelcache.gate.connection import OutageError
+from modelcache.gate.protocol import DEFAULT_MODEL
+from modelcache.outcome import Outcome
+from modelcache.providers.routes import configured_key, resolve_route
+from modelcache.stores.folder import FolderStore
+from modelcache.task import Task
+
+
+class GateOrDirect:
+    def __init__(self, run: RunContext, is_dry_run: bool) -> None:
+        if run.pack_size is not None:
+            raise UsageError("--pack cannot go through the gate, where no client may write entries; unset GATE_URL")
+        self._run = run
+        self._gate = GateBackend(run, is_dry_run)
+        self._lock = threading.Lock()
+        self._outage = ""
+        self._direct: DirectBackend | None = None
+        self._local_keys: set[str] = set()
+
+    def look(self, tasks: Sequence[Task]) -> list[Outcome]:
+        try:
+            return self._gate.look(tasks)
+        except OutageError as error:
+            self._give_up(error)
+        return self._look_locally(tasks)
+
+    def explain(self, task: Task) -> tuple[str, Mapping[str, str]]:
+        return (self._direct or self._gate).explain(task)
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        return [[position] for position in range(len(misses))]
+
+    def answer(self, batch: Batch) -> list[Outcome]:
+        try:
+            if not self._outage:
+                return self._gate.answer(batch)
+        except OutageError as error:
+            self._give_up(error)
+        ((task, looked),) = batch
+        if not self._direct:
+            return [looked._replace(error=self._no_way())]
+        (looked,) = self._look_locally([task])
+        return self._direct.answer([(task, looked)]) if looked.needs_call else [looked]
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """The gate has counted its part. The job counts all of it too, for `stats --job`."""
+        # Without a date, the folder does not take the gate's entries for its own.
+        counted = [each if each.key in self._local_keys else each._replace(created_at=0.0) for each in outcomes]
+        try:
+            FolderStore(self._run.cache_dir).record(counted, self._run.settings.job)
+        except StoreError as error:
+            self._run.warn(str(error))
+
+    def _look_locally(self, tasks: Sequence[Task]) -> list[Outcome]:
+        if not self._direct:
+            raise self._no_way()
+        outcomes = self._direct.look(tasks)
+        self._local_keys.update(outcome.key for outcome in outcomes)
+        return outcomes
+
+    def _give_up(self, error: OutageError) -> None:
+        with self._lock:
+            if self._outage:
+                return
+            outage = f"the gate at {self._gate.connection.url} is down: {error}"
+            if model := self._own_model():
+                self._direct = DirectBackend(self._run._replace(model=model))
+                self._run.warn(f"{outage}; using {model} directly, with the local cache")
+            self._outage = outage
+
+    def _own_model(self) -> str | None:
+        """No other model stands in for one that was asked for by name."""
+        settings = self._run.settings
+        model = settings.model() if self._run.model == DEFAULT_MODEL else self._run.model
+        try:
+            route = resolve_route(model or DEFAULT_MODEL, settings.get("routes"), settings.env)
+        except UsageError:
+            return None
+        has_key = configured_key(route, settings.env) or route.secret_headers or route.secret_query or route.login
+        return route.name if has_key else None
+
+    def _no_way(self) -> CallError:
+        return CallError(f"{self._outage}; try again, or give the job MODELCACHE_MODEL and an API key to fall back on")
