@@ -1,5 +1,8 @@
 """Bad input gets one line that names the cause, nothing on stdout and nothing stored."""
 
+import resource
+from functools import partial
+
 import pytest
 
 from support.model_server import Response, completion
@@ -79,6 +82,7 @@ def test_a_remote_reference_is_not_fetched(project, model):
         ("p.md --input in.txt --var input=x", "both fill {{ input }}"),
         ("--prompt Hi --input in.txt", "never uses {{ input }}"),
         ("--prompt Hi --var-file input=in.txt", "never uses {{ input }}"),
+        ("--prompt [{#{{input}}#}{{'input'}}] --input in.txt", "never uses {{ input }}"),
         ("--prompt Hi --var name", "--var takes NAME=VALUE"),
         ("--prompt Hi --param temperature=0,2", "--param temperature: the value is not JSON"),
         ("--prompt Hi --max-age 24", "--max-age: '24' is not a duration"),
@@ -108,6 +112,23 @@ def test_an_oversized_input_is_refused_with_the_size_and_the_limit(project):
     with open("/dev/zero", "rb") as endless:
         process = project.start("run", "--prompt", "{{ input }}", stdin=endless)
         assert b"over the limit of 8 MB" in process.communicate()[1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--prompt", "{{ input }}", "--input", "huge"),
+        ("--prompt", "{{ input }}", "--each", "hug*"),
+        ("builtin:review", "--diff-file", "huge"),
+        ("builtin:review", "--diff-file", "/dev/zero"),
+        ("--prompt", "{% for n in range(99999) %}{{ 'x' * 99999 }}{% endfor %}"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused_under_a_memory_cap(project, arguments):
+    with (project.path / "huge").open("wb") as sparse:
+        sparse.truncate(5 * 10**9)
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (300 * 10**6,) * 2)
+    assert "limit" in project.run(*arguments, exits=2, preexec_fn=cap).stderr
 
 
 @pytest.mark.parametrize(

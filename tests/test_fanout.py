@@ -102,7 +102,7 @@ def test_rpm_spaces_the_requests(project, model):
 
 
 def test_max_calls_finishes_a_job_over_several_days(project, model):
-    assert answered(project.run(*EACH, "--json", "--max-calls", 2, "--jobs", 1, exits=5)) == NAMES[:2]
+    assert answered(project.run(*EACH, "--json", "--max-calls", 2, exits=5)) == NAMES[:2]
     backdate(project.entries(), hours=25)
     assert answered(project.run(*EACH, "--json", "--max-calls", 2, exits=5)) == NAMES[2:]
     assert answered(project.run(*EACH, "--json", "--max-calls", 2)) == NAMES
@@ -121,6 +121,15 @@ def test_a_used_up_quota_ends_the_calls_and_hits_are_still_delivered(project, mo
     model.default = Response({"error": {"type": "insufficient_quota", "message": "no credit"}}, 429)
     assert answered(project.run(*EACH, "--json", "--jobs", 1, exits=6)) == [NAMES[0], NAMES[3]]
     assert model.calls == 3
+
+
+@pytest.mark.parametrize(("status", "calls"), [(401, 5), (400, 12)])
+def test_a_refused_key_is_not_tried_for_every_item(project, model, status, calls):
+    for number in range(8):
+        project.write(f"docs/{number}.md", f"more {number}")
+    model.default = Response({"error": {"message": "no"}}, status)
+    assert len(project.run(*EACH, "--json", "--jobs", 1, exits=3).json_lines) == 12
+    assert model.calls == calls
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -80,3 +80,9 @@ def test_the_replay_benchmark_counts_a_rebase(repo):
     assert "| exact match | 2 | 1 |" in table
     assert "| --diff | 1 | 0 |" in table
     assert "| --diff --each-file --pack | 1 | 0 |" in table
+
+
+def test_the_last_runs_output_does_not_join_the_diff(repo, project, model):
+    for _ in range(2):
+        project.run("builtin:review", "--diff", "--output", "review.json", "--codequality", "quality.json")
+    assert model.calls == 1

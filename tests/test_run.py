@@ -59,6 +59,28 @@ def test_values_are_never_rendered_again(project, model):
     assert model.requests[0].prompt == "{{ 7*7 }} {% include 'x' %} -"
 
 
+@pytest.mark.parametrize(
+    ("template", "sent"),
+    [
+        ("{{ input[:2] }}", "ab"),
+        ("{{ (input | upper)[1:] }}", "BC"),
+        ("{% filter replace('x', input) %}x!{% endfilter %}", "abc!"),
+    ],
+)
+def test_any_use_of_the_input_counts(project, model, template, sent):
+    project.run("--prompt", template, stdin="abc")
+    assert model.requests[0].prompt == sent
+
+
+def test_a_template_may_loop_over_a_large_input(project, model):
+    project.run(
+        "--prompt",
+        "{% for line in input.splitlines() %}{{ line | trim }}{% endfor %}",
+        stdin=" a line of some length\n" * 300_000,
+    )
+    assert model.requests[0].prompt == "a line of some length" * 300_000
+
+
 def test_includes_are_part_of_the_question(project, model):
     project.write("prompts/p.json", {"system": "{% include 'rules.json' %}", "prompt": ["{% include 'ask.md' %}"]})
     project.write("prompts/ask.md", "About {{ input }}")

@@ -31,6 +31,10 @@ class CallError(ModelcacheError):
     exit_code = 3
 
 
+class UnreachableError(CallError):
+    """The server cannot be reached or does not accept the key, so other questions would fare no better."""
+
+
 class ReplyError(ModelcacheError):
     """The reply cannot be used, and asking again is unlikely to help: a refusal, say."""
 

@@ -5,9 +5,15 @@ from typing import Any, NamedTuple
 
 from modelcache.backend import Backend, Batch, RunContext
 from modelcache.contract import check_schema
-from modelcache.errors import QuotaError, TemplateError, UsageError
+from modelcache.errors import QuotaError, TemplateError, UnreachableError, UsageError
 from modelcache.outcome import Outcome
 from modelcache.task import Task, TaskMaker, Value
+
+# Items in a row that find the server down or the key refused. One alone may be that item's bad luck.
+GIVE_UP_AFTER = 5
+
+# The misses of one call, by their position in the results.
+_Misses = dict[int, tuple[Task, Outcome]]
 
 
 class Item(NamedTuple):
@@ -28,16 +34,11 @@ class Result(NamedTuple):
         return self.task.placeholders.restore(self.outcome.reply.value, secrets=secrets)
 
 
-def open_backend(run: RunContext) -> Backend:
-    from modelcache.direct import DirectBackend
-
-    return DirectBackend(run)
-
-
 class Runner:
     def __init__(self, run: RunContext, backend: Backend) -> None:
         self._run, self._backend = run, backend
         self.results: list[Result] = []
+        self._unreachable = 0
 
     def look(self, maker: TaskMaker, items: Iterable[Item]) -> None:
         """Fill `results` with a hit, a miss or an error for each item. This is all that a dry run does."""
@@ -48,8 +49,8 @@ class Runner:
             # A hit needs no such check: the schema is in the key, and was valid when the entry was made.
             check_schema(self._run.prompt.schema, self._run.prompt.name)
 
-    def batches(self) -> list[dict[int, tuple[Task, Outcome]]]:
-        """The misses of each call, by their position in `results`, the most urgent first."""
+    def batches(self) -> list[_Misses]:
+        """The most urgent first."""
         misses = [(n, (task, outcome)) for n, (task, outcome) in enumerate(self.results) if task and outcome.needs_call]
         misses.sort(key=lambda miss: _urgency(miss[1][1]))
         return [dict(misses[n] for n in batch) for batch in self._backend.plan([miss for _, miss in misses])]
@@ -57,8 +58,13 @@ class Runner:
     def answer(self, on_progress: Callable[[int], None]) -> None:
         """Answer the misses, telling `on_progress` how many more are done, and count the run."""
         try:
-            for done in self._each(self._answer, self.batches()):
-                on_progress(done)
+            waiting = self.batches()
+            while waiting:
+                # Start no more than --max-calls can pay for, or a less urgent item could take the last call.
+                count = self._run.budget.calls_left or len(waiting)
+                for done in self._answer_in_parallel(waiting[:count]):
+                    on_progress(done)
+                waiting = waiting[count:]
         finally:
             if counted := [
                 outcome for _, outcome in self.results if outcome.key and not isinstance(outcome.error, UsageError)
@@ -73,23 +79,25 @@ class Runner:
                 raise
             return Outcome("", self._run.prompt.name, item.name, None, error=error)
 
-    def _answer(self, batch: dict[int, tuple[Task, Outcome]]) -> int:
+    def _answer(self, batch: _Misses) -> int:
         misses: Batch = list(batch.values())
         for position, outcome in zip(batch, self._backend.answer(misses), strict=True):
             self.results[position] = self.results[position]._replace(outcome=outcome)
-            if isinstance(outcome.error, QuotaError):
+            self._unreachable = self._unreachable + 1 if isinstance(outcome.error, UnreachableError) else 0
+            if outcome.error and (isinstance(outcome.error, QuotaError) or self._unreachable >= GIVE_UP_AFTER):
                 self._run.budget.stop(outcome.error)
         return len(batch)
 
-    def _each(self, work: Callable[[Any], int], batches: Sequence[Any]) -> Iterator[int]:
+    def _answer_in_parallel(self, batches: Sequence[_Misses]) -> Iterator[int]:
         if len(batches) < 2:
-            yield from map(work, batches)
+            yield from map(self._answer, batches)
             return
         from concurrent.futures import ThreadPoolExecutor, as_completed
 
         pool = ThreadPoolExecutor(self._run.jobs)
         try:
-            yield from (future.result() for future in as_completed([pool.submit(work, batch) for batch in batches]))
+            futures = [pool.submit(self._answer, batch) for batch in batches]
+            yield from (future.result() for future in as_completed(futures))
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -12,6 +12,7 @@ from modelcache.units import parse_duration
 
 DEFAULT_MAX_AGE = 24 * 3600.0
 DEFAULT_TIMEOUT = 300.0
+CI_MARKERS = ("CI", "GITLAB_CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION")
 
 Reader = Callable[[Any, str], Any]
 
@@ -67,6 +68,10 @@ CONFIG_FIELDS: dict[str, Reader] = {
 DEFAULTS = {"timeout": DEFAULT_TIMEOUT, "retries": 2, "repairs": 1, "jobs": 4, "routes": {}, "gate": {}}
 
 
+def in_ci(env: Mapping[str, str]) -> bool:
+    return any(env.get(name, "").lower() not in ("", "0", "false") for name in CI_MARKERS)
+
+
 class Settings:
     def __init__(self, env: Mapping[str, str], config_path: str | None = None) -> None:
         self.env = {name: value for name, value in env.items() if value}
@@ -92,7 +97,7 @@ class Settings:
 
     @property
     def in_ci(self) -> bool:
-        return any(self.env.get(name, "0").lower() not in ("0", "false") for name in ("CI", "GITLAB_CI"))
+        return in_ci(self.env)
 
     @property
     def job(self) -> str:

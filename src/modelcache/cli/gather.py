@@ -103,13 +103,15 @@ class Inputs:
 
     def _read_diff(self, name: str, values: dict[str, Value]) -> None:
         from modelcache.inputs.diff import read_diff, read_patch
+        from modelcache.inputs.patch import MAX_DIFF_BYTES
 
         flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
         if flags.diff_file is None:
-            change = read_diff(flags.base, flags.head, exclude, self._env)
+            outputs = [path for path in (flags.output, flags.output_dir, flags.codequality, flags.markdown) if path]
+            change = read_diff(flags.base, flags.head, exclude, self._env, outputs=outputs)
         else:
             with self._open(flags.diff_file) as stream:
-                change = read_patch(stream.read(), _describe(flags.diff_file), exclude)
+                change = read_patch(stream.read(MAX_DIFF_BYTES + 1), _describe(flags.diff_file), exclude)
         self._say(f"diff: {change.range}")
         self._leave_out(change.left_out)
         if flags.each_file:

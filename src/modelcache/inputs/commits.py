@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from modelcache.inputs.escapes import printable
 from modelcache.inputs.git import Git
 from modelcache.inputs.history import History
-from modelcache.inputs.pipelines import in_ci, read_pipeline
+from modelcache.inputs.pipelines import read_pipeline
 from modelcache.inputs.ranges import Range
 from modelcache.limits import MAX_REQUEST_BYTES, check_request_size
+from modelcache.settings import in_ci
 from modelcache.units import plural
 
 # Lines that tools add to say who handled a commit, or which commit it came from.

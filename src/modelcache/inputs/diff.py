@@ -12,9 +12,10 @@ from modelcache.inputs.binary import hidden_text
 from modelcache.inputs.canonical import FileDiff, canonical_files
 from modelcache.inputs.exclusion import Exclusion
 from modelcache.inputs.git import Git
-from modelcache.inputs.patch import FilePatch, PatchReader
+from modelcache.inputs.patch import MAX_DIFF_BYTES, FilePatch, PatchReader
 from modelcache.inputs.ranges import find_range
 from modelcache.inputs.worktree import untracked_files_included
+from modelcache.units import format_size
 
 __all__ = ["Change", "FileDiff", "read_diff", "read_patch"]
 
@@ -59,6 +60,8 @@ def read_diff(
 
 
 def read_patch(data: bytes, source: str, exclude: Sequence[str]) -> Change:
+    if len(data) > MAX_DIFF_BYTES:
+        raise UsageError(f"{source} is over the limit of {format_size(MAX_DIFF_BYTES)} for a diff; make a smaller one")
     exclusion = Exclusion([OWN_FILES, *exclude])
     reader = PatchReader(source, exclusion)
     data = _as_written(data)

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from modelcache.errors import UsageError
 
-CI_MARKERS = ("CI", "GITLAB_CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION")
-
 
 class Pipeline(NamedTuple):
     """Every field may be empty."""
@@ -22,10 +20,6 @@ class Pipeline(NamedTuple):
     # GitHub's trial merge of `head` into the target.
     trial_merge: str = ""
     on_default_branch: bool = False
-
-
-def in_ci(env: Mapping[str, str]) -> bool:
-    return any(env.get(name, "").lower() not in ("", "0", "false") for name in CI_MARKERS)
 
 
 def read_pipeline(env: Mapping[str, str]) -> Pipeline:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from modelcache.inputs.escapes import printable
 from modelcache.inputs.git import Git
 from modelcache.inputs.history import History
-from modelcache.inputs.pipelines import Pipeline, in_ci, read_pipeline
+from modelcache.inputs.pipelines import Pipeline, read_pipeline
+from modelcache.settings import in_ci
 
 
 class Range(NamedTuple):

@@ -50,7 +50,7 @@ def load_prompt(reference: str) -> Prompt:
     folder = os.path.dirname(os.path.abspath(path))
     suffix = os.path.splitext(path)[1].lower()
     if suffix in TEXT_SUFFIXES:
-        return Prompt(name, path, folder, read_text(path), schema=contract.PLAIN_TEXT)
+        return Prompt(name, path, folder, read_text(path).rstrip("\n"), schema=contract.PLAIN_TEXT)
     if suffix != ".json":
         raise UsageError(
             f"{reference[:200]!r} is not a prompt file: give a .json, .md, .txt or .j2 file, "

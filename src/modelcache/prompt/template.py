@@ -10,11 +10,12 @@ from modelcache.errors import TemplateError
 from modelcache.files import read_text
 from modelcache.prompt.file import Prompt, path_inside
 
-# The engine charges for instructions and for the size of what they build. This lets a template loop over every
-# line of the largest request, and stops one that never ends within a second or so.
-FUEL = 20_000_000
+# The engine charges a step for an instruction, and for each 64 bytes or so that it builds. A template gets this many,
+# and one more for every two characters of its variables: enough to loop over their lines, in bounded time and memory.
+BASE_STEPS = 500_000
 
-_ENGINE_GLOBALS = {"range", "dict", "namespace", "debug", "loop", "self", "super", "caller"}
+_TAG = r"(?s)\{#.*?#\}|\{%[-+]?\s*raw\b.*?endraw\s*[-+]?%\}|(\{\{.*?\}\}|\{%.*?%\})"
+_NAME = r""""[^"]*"|'[^']*'|[.|]\s*\w+|(\w+)"""
 _READS_A_FILE = r"""\{%[-+]?\s*(?:include|extends|import|from)\s*(?:(["'])([^"']*)\1\s*(?=[-+]?%\}|\w+\s))?"""
 # No file can have such a name, so an include cannot reach the prompt's own two templates.
 _SYSTEM, _PROMPT = "/system", "/prompt"
@@ -30,7 +31,6 @@ class Template:
         self._mask = mask
         self._engine = minijinja.Environment(
             loader=self._load,
-            fuel=FUEL,
             undefined_behavior="strict",
             auto_escape_callback=lambda _name: False,
         )
@@ -50,6 +50,7 @@ class Template:
         if self.is_open:
             self._mask = mask
             self._engine.clear_templates()
+        self._engine.fuel = BASE_STEPS + sum(map(len, variables.values())) // 2
         try:
             render = self._engine.render_template
             return render(_SYSTEM, **variables), render(_PROMPT, **variables)
@@ -70,9 +71,12 @@ class Template:
         seen.add(name)
         self._sources[name] = source
         try:
-            self.variables |= self._engine.undeclared_variables_in_template(name) - _ENGINE_GLOBALS
+            self.variables |= self._engine.undeclared_variables_in_template(name)
         except minijinja.TemplateError as error:
             raise self._explain(error, {}) from None
+        if "[" in source or "{%" in source:
+            # The engine's analysis overlooks some uses, such as input[:100]. This errs on the side of "used".
+            self.variables.update(re.findall(_NAME, " ".join(re.findall(_TAG, source))))
         included = [match[2] for match in re.finditer(_READS_A_FILE, source)] if "{%" in source else []
         self.is_open |= None in included
         return [source, *(text for other in included if other for text in self._inspect(other, seen))]
@@ -80,7 +84,9 @@ class Template:
     def _explain(self, error: minijinja.TemplateError, variables: Mapping[str, str]) -> TemplateError:
         place = f"{self._prompt.name}: {(error.name or _PROMPT).removeprefix('/')}, line {error.line}"
         if error.kind == "OutOfFuel":
-            return TemplateError(f"{place}: the template does more than the limit of {FUEL:,} steps of work")
+            return TemplateError(
+                f"{place}: the template does more than the limit of {self._engine.fuel:,} steps of work"
+            )
         # An error inside an include is only in the full description.
         undefined = re.search(r"`(\w+)` is undefined", str(error))
         if undefined and (name := undefined[1]) not in variables:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from modelcache import jsontext
-from modelcache.errors import CallError, ModelcacheError, QuotaError, ReplyError
+from modelcache.errors import CallError, ModelcacheError, QuotaError, ReplyError, UnreachableError
 from modelcache.providers import Wire, load_protocol, ollama
 from modelcache.providers.credentials import Credentials, key_remedy
 from modelcache.providers.failures import Failure, find_failure, remedy
@@ -93,7 +93,7 @@ class ModelClient:
         if not failure.retryable or retried >= self._retries:
             structured = load_protocol(route.protocol).asks_for_structure(wire.body)
             advice = remedy(failure, key_remedy=key_remedy(route), asked_for_structure=structured)
-            return CallError(f"{what}; {advice}")
+            return (UnreachableError if failure.status in (0, 401) else CallError)(f"{what}; {advice}")
         if spent >= self._timeout:
             asked = f"the server asks for a wait of {format_duration(failure.wait)}, and " if failure.wait else ""
             return CallError(f"{what}; {asked}no time is left to try again, so raise --timeout")
