@@ -191,9 +191,13 @@ def main():
             f"obvious gate, {FEW:,} keys": (*obvious, FEW),
             f"gate, {FEW:,} keys": (small.url, small.process.pid, FEW),
             "gate, one key": (small.url, small.process.pid, 1),
-            f"gate, {args.entries:,} keys": (large.url, large.process.pid, args.entries),
+            f"gate, {FEW:,} keys of {args.entries:,}": (large.url, large.process.pid, FEW),
+            # Too many for the memo of recent hits, so nearly every request is parsed, masked and hashed.
+            f"gate, all {args.entries:,} keys": (large.url, large.process.pid, args.entries),
             f"gate, {FEW:,} keys, {PENDING} misses pending": (busy.url, busy.process.pid, FEW),
         }
+        for case in cases.values():  # To warm up.
+            drive(script, *case, args.seconds)
         rounds = [[drive(script, *case, args.seconds) for case in cases.values()] for _ in range(args.rounds)]
         assert model.calls == busy.metric("misses_in_flight") == PENDING, "every measured request must be a hit"
         report(dict(zip(cases, zip(*rounds, strict=True), strict=True)))

@@ -39,9 +39,6 @@ class Budget:
         if self.calls_left == 0:
             raise UnansweredError(f"--max-calls {self._max_calls} is spent; run again to go on from here")
 
-    def left(self) -> int | None:
-        return None if self._max_calls is None else max(self._max_calls - self.calls, 0)
-
     def correct(self, difference: int) -> None:
         """For a request to a gate, which may have led to more calls than one, or to none."""
         with self._lock:

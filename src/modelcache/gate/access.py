@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -15,7 +16,7 @@ from modelcache.units import format_size
 # A text up to this size is handled on the event loop, in about a millisecond.
 SMALL_BYTES = 32_000
 _MAX_HELD_BYTES = 256_000_000
-_UPLOAD_SECONDS = 60
+_UPLOAD_SECONDS = 30
 _FROM_ELSEWHERE = frozenset({b"origin", b"forwarded", b"x-forwarded-for"})
 # What an HTML form can send as valid JSON, in browsers too old to name its origin.
 _FORM_TYPES = (b"text/plain", b"multipart/")
@@ -57,26 +58,43 @@ class Bodies:
 
     def __init__(self) -> None:
         self._held = 0
+        # A timer for each request would be a tenth of a hit's cost, so one sweep watches them all.
+        self._reading: set[asyncio.Task[Any]] = set()
+        self._seen_reading: set[asyncio.Task[Any]] = set()
+        self._is_sweeping = False
 
     async def read(self, request: Request) -> bytes:
         for name, value in request.scope["headers"]:
             if name == b"content-length":
                 _check_size(int(value))
         pieces, size = [], 0
+        if not self._is_sweeping:
+            self._sweep()
+        task = asyncio.current_task()
+        assert task
+        self._reading.add(task)
         try:
-            async with asyncio.timeout(_UPLOAD_SECONDS):
-                while (message := await request.receive())["type"] == "http.request":
-                    pieces.append(piece := message.get("body", b""))
-                    if (size := size + len(piece)) > SMALL_BYTES:
-                        self._hold(request, size)
-                    if not message.get("more_body"):
-                        return b"".join(pieces)
-        except TimeoutError:
+            while (message := await request.receive())["type"] == "http.request":
+                pieces.append(piece := message.get("body", b""))
+                if (size := size + len(piece)) > SMALL_BYTES:
+                    self._hold(request, size)
+                if not message.get("more_body"):
+                    return b"".join(pieces)
+        except asyncio.CancelledError:
+            task.uncancel()
             raise RefusedError(408, f"the body did not arrive within {_UPLOAD_SECONDS}s") from None
+        finally:
+            self._reading.remove(task)
         raise ClientDisconnect
 
     def release(self, request: Request) -> None:
         self._held -= request.scope.pop("held_bytes", 0)
+
+    def _sweep(self) -> None:
+        for task in self._reading & self._seen_reading:
+            task.cancel()
+        self._seen_reading, self._is_sweeping = self._reading.copy(), True
+        asyncio.get_running_loop().call_later(_UPLOAD_SECONDS, self._sweep)
 
     def _hold(self, request: Request, size: int) -> None:
         _check_size(size)

@@ -183,7 +183,9 @@ class CallReader:
         own = read_fields({"prompt": None, **own}, _CALL_FIELDS, "the request")
         placeholders = form.placeholders.fork()
         prompt = placeholders.mask(own["prompt"], "the prompt")
-        question, frame = form.framed(any(group != EMAIL for group, _ in placeholders.counts))
+        question, frame = form.framed(
+            bool(placeholders.counts) and any(group != EMAIL for group, _ in placeholders.counts)
+        )
         policy = form.policy
         if placeholders.sends_email and not policy.uncacheable:
             policy = policy._replace(uncacheable="an e-mail address is sent as it is, so the reply is not stored")

@@ -130,19 +130,20 @@ class GateBackend:
             budget.spend()
             body = jsontext.dumps({**fields, "max_calls": max_calls}).encode()
             status, reply = self.connection.post("/call", body, self._run.timeout)
-            budget.correct((calls if type(calls := reply.get("calls")) is int else 0) - 1)
+            calls = reply.get("calls")
+            budget.correct((min(calls, max_calls or calls) if isinstance(calls, int) else 0) - 1)
         return status, reply
 
     @contextmanager
     def _allowance(self) -> Iterator[int | None]:
         """The requests that one call may make. The gate's retries and repairs count against --max-calls too."""
         budget, most = self._run.budget, (self._retries + 1) * (self._repairs + 1)
-        if budget.left() is None:
+        if budget.calls_left is None:
             yield None
             return
         with self._reserving:
-            self._reserving.wait_for(lambda: not self._reserved or (budget.left() or 0) - self._reserved >= most)
-            allowed = min(most, budget.left() or 0)
+            self._reserving.wait_for(lambda: not self._reserved or (budget.calls_left or 0) - self._reserved >= most)
+            allowed = min(most, budget.calls_left or 0)
             self._reserved += allowed
         try:
             yield allowed

@@ -13,6 +13,7 @@ from modelcache.errors import StoreError, UnansweredError
 from modelcache.gate.answering import OFFLINE, Answerer
 from modelcache.gate.calls import Call, CallReader, parse_object
 from modelcache.gate.config import Caller
+from modelcache.gate.housekeeping import without_value
 from modelcache.gate.protocol import (
     MAX_LOOKUPS,
     BusyError,
@@ -21,6 +22,7 @@ from modelcache.gate.protocol import (
     outcome_fields,
     status_of,
 )
+from modelcache.gate.repeats import Hit, Repeats
 from modelcache.gate.service import Gate
 from modelcache.outcome import Outcome
 from modelcache.pipeline import Ask
@@ -64,6 +66,7 @@ class Endpoints:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._reader = CallReader(gate.config, gate.workers)
+        self._repeats = Repeats()
         self._answerer = Answerer(gate)
 
     async def health(self, request: HttpRequest) -> Response:
@@ -79,16 +82,11 @@ class Endpoints:
         gate = self._gate
         caller, trouble = gate.authenticate(request), _Trouble(gate)
         body = await gate.read_body(request)
-
-        def look() -> tuple[Call, Outcome, bytes | None]:
-            call = self._reader.read(caller.namespace, parse_object(body))
-            (outcome,) = gate.pipeline(caller, trouble).look([call.ask])
-            return call, outcome, _encoded(_fields(call, outcome, trouble)) if outcome.reply else None
-
-        call, outcome, hit = await gate.look(caller, look, len(body))
-        if hit:
-            gate.count(caller, outcome, call.job)
-            return json_response(hit)
+        found = await gate.look(caller, lambda: self._look(caller, body, trouble), len(body))
+        if isinstance(found, Hit):
+            gate.count(caller, found.outcome, found.job)
+            return json_response(found.reply)
+        call, outcome = found
         outcome, calls = await self._answerer.answer(caller, call, outcome, trouble)
         fields = {**_fields(call, outcome, trouble), "calls": calls}
         return json_response(fields, status_of(outcome.error) if outcome.error else 200)
@@ -110,6 +108,21 @@ class Endpoints:
         self._gate.count(caller, outcome)
         return json_response(outcome_fields(outcome, outcome.reply.value))
 
+    def _look(self, caller: Caller, body: bytes, trouble: _Trouble) -> Hit | tuple[Call, Outcome]:
+        try:
+            if hit := self._repeats.find(caller.namespace, body, self._gate.store(caller)):
+                return hit
+        except StoreError as error:
+            trouble(str(error))
+        call = self._reader.read(caller.namespace, parse_object(body))
+        outcome, seen = self._gate.look_up(caller, call.ask, trouble)
+        if not outcome.reply:
+            return call, outcome
+        reply, expires_at = _encoded(_fields(call, outcome, trouble)), outcome.created_at + call.ask.policy.max_age
+        hit = Hit(reply, without_value(outcome), call.job, call.ask.request.route_id, seen, expires_at)
+        self._repeats.keep(caller.namespace, body, hit)
+        return hit
+
     def _look_up(self, caller: Caller, body: bytes) -> bytes:
         batch = read_fields({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS, "the request")
         results, size, trouble = [], 0, _Trouble(self._gate)
@@ -123,7 +136,7 @@ class Endpoints:
 
     def _look_up_one(self, caller: Caller, asked: Fields, explain: bool | None, trouble: _Trouble) -> Fields:
         call = self._reader.read(caller.namespace, asked)
-        (outcome,) = self._gate.pipeline(caller, trouble).look([call.ask])
+        outcome, _ = self._gate.look_up(caller, call.ask, trouble)
         fields = _fields(call, outcome, trouble)
         if explain:
             return {**fields, "canonical": call.ask.request.canonical(), "parts": call.ask.request.parts()}
@@ -154,6 +167,8 @@ class Endpoints:
 
 def _fields(call: Call, outcome: Outcome, trouble: _Trouble) -> Fields:
     fields = outcome_fields(outcome, outcome.reply and call.placeholders.restore(outcome.reply.value))
+    if not (call.placeholders.counts or trouble.seen):
+        return fields
     warnings = []
     if kinds := {kind: count for (group, kind), count in call.placeholders.counts.items() if group == SECRET}:
         warnings.append(f"the gate masked {plural(sum(kinds.values()), 'secret')} ({', '.join(kinds)})")

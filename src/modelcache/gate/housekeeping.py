@@ -24,6 +24,14 @@ _PRUNE_SHARE, _SOONEST_PRUNE, _IDLE_PRUNE = 0.005, 1.0, 600.0
 _MAX_UNRECORDED = 100_000
 
 
+def without_value(outcome: Outcome) -> Outcome:
+    """All that counting needs, which keeps no large reply alive."""
+    key, prompt, item, miss, reply, created_at, error = outcome
+    if reply is None or reply.value is None:
+        return outcome
+    return Outcome(key, prompt, item, miss, Reply(None, *reply[1:]), created_at, error)
+
+
 class Housekeeper:
     def __init__(self, database: Database, config: GateConfig, metrics: Metrics, warn: Callable[[str], None]) -> None:
         self._database, self._config, self._metrics, self._warn = database, config, metrics, warn
@@ -37,10 +45,9 @@ class Housekeeper:
         threading.Thread(target=self._keep_pruning, daemon=True).start()
 
     def note(self, namespace: str, job: str, outcome: Outcome) -> None:
-        key, prompt, item, miss, reply, created_at, error = outcome
-        self.has_grown = self.has_grown or bool(miss and reply)
-        cost = reply and Reply(None, *reply[1:])  # The queue must not keep large values alive.
-        self._unrecorded.append((namespace, job, Outcome(key, prompt, item, miss, cost, created_at, error)))
+        if outcome.miss and outcome.reply:
+            self.has_grown = True
+        self._unrecorded.append((namespace, job, without_value(outcome)))
 
     def stop(self) -> None:
         self._stopped.set()

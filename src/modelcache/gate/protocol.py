@@ -4,7 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from modelcache.entry import timestamp
-from modelcache.errors import CallError, ModelcacheError, QuotaError, ReplyError, UnansweredError, UsageError
+from modelcache.errors import (
+    CallError,
+    ModelcacheError,
+    QuotaError,
+    ReplyError,
+    UnansweredError,
+    UnreachableError,
+    UsageError,
+)
 from modelcache.outcome import Miss, Outcome
 from modelcache.question import Reply
 
@@ -39,13 +47,17 @@ def status_of(error: ModelcacheError) -> int:
 
 
 def error_fields(error: ModelcacheError) -> Fields:
-    rejected = {"rejected": error.rejected} if isinstance(error, ReplyError) else {}
-    return {"error": str(error), "exit_code": error.exit_code, **rejected}
+    fields: Fields = {"error": str(error), "exit_code": error.exit_code}
+    if isinstance(error, ReplyError):
+        fields["rejected"] = error.rejected
+    if isinstance(error, UnreachableError):
+        fields["unreachable"] = True
+    return fields
 
 
 def read_error(fields: Fields) -> ModelcacheError:
     kind = next((kind for kind in _STATUSES if kind.exit_code == fields["exit_code"]), CallError)
-    error = kind(f"the gate: {fields['error']}")
+    error = (UnreachableError if fields.get("unreachable") else kind)(f"the gate: {fields['error']}")
     if isinstance(error, ReplyError):
         error.rejected = int(fields["rejected"])
     return error

@@ -18,11 +18,11 @@ from modelcache.gate.metrics import Metrics
 from modelcache.gate.quota import Quota
 from modelcache.gate.workers import Workers
 from modelcache.outcome import Outcome
-from modelcache.pipeline import Pipeline
+from modelcache.pipeline import Ask, Pipeline
 from modelcache.providers.client import ModelClient
 from modelcache.stores.database import Database
 from modelcache.stores.leases import Leases
-from modelcache.stores.sql import SqlStore
+from modelcache.stores.sql import Snapshot, SqlStore
 
 log = logging.getLogger(__package__)
 T = TypeVar("T")
@@ -32,9 +32,29 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 class _GateStore(SqlStore):
     def load(self, key: str) -> bytes | None:
-        if (data := super().load(key)) and len(data) > 4 * SMALL_BYTES:
-            needs_heavy_lane()
-        return data
+        return _if_light(super().load(key))
+
+
+class _Lookup(_GateStore):
+    """The store for one lookup on a known route. It fetches the route's versions along with the entry."""
+
+    def __init__(self, database: Database, namespace: str, leases: Leases, route_id: str) -> None:
+        super().__init__(database, namespace, leases)
+        self._route_id = route_id
+        self.seen: Snapshot = None, {}
+
+    def load(self, key: str) -> bytes | None:
+        self.seen = self.load_with_versions(key, self._route_id)
+        return _if_light(self.seen[0])
+
+    def versions(self, route_id: str) -> dict[str, float]:
+        return self.seen[1]
+
+
+def _if_light(entry: bytes | None) -> bytes | None:
+    if entry and len(entry) > 4 * SMALL_BYTES:
+        needs_heavy_lane()
+    return entry
 
 
 class Gate:
@@ -51,9 +71,7 @@ class Gate:
         self.metrics.database_up.set_function(lambda: not database.is_failing)
         self._housekeeper = Housekeeper(database, config, self.metrics, self.warn)
         self._lock_wait = config.timeout * (config.repairs + 1)
-        leases = Leases(database)
-        callers = (config.default_caller, *config.callers.values())
-        self._stores = {caller.namespace: _GateStore(database, caller.namespace, leases) for caller in callers}
+        self._leases = Leases(database)
         self._clients: dict[int, ModelClient] = {}
         self._on_this_thread = threading.local()
         self._next_warning = 0.0
@@ -75,11 +93,16 @@ class Gate:
         return await self.bodies.read(request)
 
     def store(self, caller: Caller) -> SqlStore:
-        return self._stores[caller.namespace]
+        return _GateStore(self.database, caller.namespace, self._leases)
 
     def pipeline(self, caller: Caller, warn: Callable[[str], None] | None = None) -> Pipeline:
         """The pipeline of the caller's namespace. On the event loop, use it only inside `look`."""
-        return Pipeline(self._stores[caller.namespace], warn or self.warn, self._lock_wait)
+        return Pipeline(self.store(caller), warn or self.warn, self._lock_wait)
+
+    def look_up(self, caller: Caller, ask: Ask, warn: Callable[[str], None]) -> tuple[Outcome, Snapshot]:
+        """What `pipeline(caller).look` gives for one request, and the result of the one query that a hit takes."""
+        store = _Lookup(self.database, caller.namespace, self._leases, ask.request.route_id)
+        return Pipeline(store, warn, self._lock_wait).look([ask])[0], store.seen
 
     async def look(self, caller: Caller, work: Callable[[], T], size: int = 0) -> T:
         """Run `work`, which parses a body of `size` bytes and looks it up, wherever that is quickest and stalls nobody.

@@ -42,7 +42,7 @@ _TABLES = (
 )
 
 
-class UnreachableError(StoreError):
+class DatabaseDownError(StoreError):
     """The database as a whole is failing, and not just one statement."""
 
 
@@ -101,11 +101,11 @@ class Database(ABC):
     def _guarded(self, sql: str, values: Sequence[Any], writes: bool, slow: bool) -> Rows:
         if failure := self._failures.get(writes):
             if time.monotonic() < failure[0]:
-                raise UnreachableError(failure[1])
+                raise DatabaseDownError(failure[1])
             self._rest(writes, failure[1])  # This one statement finds out, while the others still fail at once.
         try:
             rows = self._execute(sql, values, writes, slow)
-        except UnreachableError as error:
+        except DatabaseDownError as error:
             self._rest(writes, str(error))
             raise
         if failure:

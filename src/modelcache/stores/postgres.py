@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from modelcache.errors import StoreError, UsageError
-from modelcache.stores.database import Database, Execute, Rows, UnreachableError
+from modelcache.stores.database import Database, DatabaseDownError, Execute, Rows
 
 POOL_SIZE = 8
 _NOW = "(extract(epoch FROM statement_timestamp())::float8)"
@@ -64,7 +64,7 @@ class PostgresDatabase(Database):
                 raise StoreError(f"{failure}: {_first_line(error)}") from None
             if time.monotonic() > deadline:
                 break
-        raise UnreachableError(f"{failure}: it does not answer")
+        raise DatabaseDownError(f"{failure}: it does not answer")
 
     def _attempt(self, pool: ConnectionPool[Connection], sql: str, values: Sequence[Any], end: float) -> Rows | None:
         """None if the connection was lost."""

@@ -21,6 +21,9 @@ _LONGEST_NAME = 200
 _PAGE = 200
 _SUMS = ("requests", "rejected", "tokens", "seconds")
 
+# An entry, and the versions that its route has answered as.
+Snapshot = tuple[bytes | None, dict[str, float]]
+
 
 class SqlStore:
     """The stores of one process should share their `leases`."""
@@ -34,6 +37,21 @@ class SqlStore:
         sql = "SELECT entry FROM responses WHERE namespace = ? AND key = ?"
         rows = self._database.read(sql, (self._namespace, key))
         return _as_bytes(rows[0][0]) if rows else None
+
+    def load_with_versions(self, key: str, route_id: str) -> Snapshot:
+        """`load` and `versions`, which are all that a hit needs, in one round trip."""
+        rows = self._database.read(
+            """SELECT entry, '', used_at FROM responses WHERE namespace = ? AND key = ?
+            UNION ALL SELECT NULL, version, seen_at FROM model_versions WHERE namespace = ? AND route = ?""",
+            (self._namespace, key, self._namespace, route_id),
+        )
+        data, versions = None, {}
+        for entry, version, seen_at in rows:
+            if entry is None:
+                versions[version] = seen_at
+            else:
+                data = _as_bytes(entry)
+        return data, versions
 
     def save(self, entry: Entry) -> None:
         data = entry.encode()

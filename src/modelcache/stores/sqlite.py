@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from modelcache.errors import StoreError
-from modelcache.stores.database import Database, Execute, Rows, UnreachableError
+from modelcache.stores.database import Database, DatabaseDownError, Execute, Rows
 
 _NOW = "((julianday('now') - 2440587.5) * 86400.0)"
 # With a write-ahead log, readers wait for no writer. One of them may be an event loop.
@@ -51,7 +51,7 @@ class SqliteDatabase(Database):
         try:
             return self._write(sql.replace("NOW", _NOW), values) if writes else self._read(sql, values)
         except sqlite3.Error as error:
-            kind = UnreachableError if isinstance(error, sqlite3.OperationalError) else StoreError
+            kind = DatabaseDownError if isinstance(error, sqlite3.OperationalError) else StoreError
             raise kind(f"cannot {'write to' if writes else 'read'} the database {self.location}: {error}") from None
 
     def _read(self, sql: str, values: Sequence[Any]) -> Rows:
