@@ -44,7 +44,8 @@ class CompatReader:
         route, url = self._route(protocol, text_at(body, "model"))
         if body["model"] != route.model:
             body["model"], data = route.model, b""
-        context, headers = self._context, {}
+        context = self._context
+        headers: dict[str, str] = {}
         for name, value in scope["headers"]:
             if name in _FORWARDED[protocol]:
                 headers[name.decode()] = ",".join(filter(None, (headers.get(name.decode()), value.decode("latin-1"))))

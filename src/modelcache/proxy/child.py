@@ -42,7 +42,7 @@ class Child:
     def wait(self) -> int:
         threading.Thread(target=self._report_end, daemon=True).start()
         witness = _Witness()
-        while (number := self._events.get()) != _ENDED:
+        while (number := self._next_event()) != _ENDED:
             self.was_signalled = True
             if not (witness.saw(number) and self._shares_our_group()):
                 self._process.send_signal(number)
@@ -55,6 +55,12 @@ class Child:
         with suppress(Empty):
             self.was_signalled = self.was_signalled or bool(self._events.get(timeout=seconds))
         return self.was_signalled
+
+    def _next_event(self) -> int:
+        # Any thread may catch a signal, but its handler runs only when this one wakes.
+        while True:
+            with suppress(Empty):
+                return self._events.get(timeout=0.05)
 
     def _report_end(self) -> None:
         self._process.wait()

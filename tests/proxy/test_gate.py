@@ -1,0 +1,119 @@
+"""What the gate adds to the proxy: its route list, namespaces, quota and shared calls."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from proxy import wire
+from proxy.fronts import GATE_TOKEN, REAL_KEY, Exec, open_gate, verdict
+from proxy.wire import question, text_of
+
+from support.gate import wait_until
+from support.model_server import Response, completion
+
+OTHER_TOKEN = "other-" + GATE_TOKEN[::-1]
+OTHER_TEAM = f'[gate.tokens.other]\ntoken = "{OTHER_TOKEN}"\ndaily_calls = 1\n'
+AS_OTHER = {"Authorization": f"Bearer {OTHER_TOKEN}"}
+
+
+@pytest.fixture
+def gate(project):
+    with open_gate(project) as gate:
+        yield gate
+
+
+def test_every_name_of_a_route_leads_to_one_entry(gate, model):
+    names = ("free-default", "openai/test-model", "test-model")
+    responses = [gate.post("openai", question(model=name)) for name in names]
+
+    assert list(map(verdict, responses)) == ["new", "hit", "hit"]
+    assert [request.body for request in model.requests] == [question()]
+    assert gate.server.get("/responses/" + responses[0].headers["x-modelcache-key"]).json()["response"]["choices"]
+    assert (gate.server.metric('requests_total{reason="hit"}'), gate.server.metric("model_calls_total")) == (3, 1)
+
+
+def test_nothing_gets_round_the_route_list(gate, model):
+    refused = [question(model=name) for name in ("other", "openai/other", "anthropic/test-model", None, ["test-model"])]
+    refused += [question(**{name: "other"}) for name in ("Model", "models", "api_base", "extra_body", "STREAM")]
+    refused += [question(tools=[{"type": "advisor", "model": "other"}]), question(stream="yes")]
+    refused += [b'{"model": "other", "model": "test-model"}', b"[]", b"\xff", b"[" * 10_000]
+    for body in refused:
+        response = gate.post("openai", body)
+        assert (response.status_code, response.json()["error"]["type"]) == (400, "invalid_request_error"), body
+    assert gate.post("anthropic", question(model="free-default")).json()["type"] == "error"
+    assert model.calls == 0
+
+    headers = {"x-portkey-provider": "other", "OpenAI-Project": "other", "Cookie": "other"}
+    gate.post("openai", question(), headers, params={"model": "other"})
+    assert "other" not in f"{model.requests[0].path} {model.requests[0].headers}"
+
+
+def test_token_of_the_client_never_goes_upstream(gate, model):
+    assert gate.post("openai", question(user=GATE_TOKEN)).status_code == 400
+    assert gate.post("anthropic", question(), {"anthropic-beta": GATE_TOKEN}).status_code == 400
+    gate.post("anthropic", question(), {"x-api-key": GATE_TOKEN, "api-key": GATE_TOKEN})
+    (sent,) = model.requests
+    assert GATE_TOKEN not in str(sent.headers) + gate.server.log and sent.headers["x-api-key"] == REAL_KEY
+
+
+def test_namespaces_share_nothing_and_only_misses_cost_quota(project, model):
+    with open_gate(project, OTHER_TEAM) as gate:
+        gate.post("openai", question())
+        theirs = [gate.post("openai", question(text), AS_OTHER) for text in ("Hello", "Hello", "More")]
+    assert [verdict(response) for response in theirs] == ["new", "hit", "new"]
+    assert text_of(theirs[1]) == "reply 2"
+    assert (theirs[2].status_code, theirs[2].headers["x-should-retry"], model.calls) == (429, "false", 2)
+
+
+def test_rate_limit_turns_away_what_would_wait_too_long(project, model):
+    with open_gate(project, "", "--rpm", "0.01") as gate:
+        first, second = (gate.post("openai", question(text)) for text in "ab")
+    assert (first.status_code, second.status_code, model.calls) == (200, 503, 1)
+
+
+def test_identical_requests_in_flight_make_one_call(gate, model):
+    model.delay = 0.3
+    with ThreadPoolExecutor(20) as pool:
+        responses = list(pool.map(lambda n: gate.post("openai", question(stream=n % 2 == 0)), range(20)))
+    assert {text_of(response) for response in responses} == {"reply 1"} and model.calls == 1
+
+
+def test_schema_that_never_finishes_stalls_nobody(gate, model):
+    schema = {"type": "string", "pattern": "^(a+)+$"}
+    slow = question(response_format={"type": "json_schema", "json_schema": {"schema": schema}})
+    model.script(completion(f'"{"a" * 60}b"'))
+    with ThreadPoolExecutor() as pool:
+        checked = pool.submit(gate.post, "openai", slow)
+        model.wait_for_calls(1)
+        assert gate.post("openai", question()).ok and not checked.done()
+    assert checked.result().ok and "cannot be checked" in checked.result().headers["x-modelcache-detail"]
+
+
+def test_large_request_and_reply_hit_too(gate, model):
+    model.script("word " * 100_000)
+    assert [verdict(gate.post("openai", question("word " * 100_000))) for _ in range(2)] == ["new", "hit"]
+
+
+def test_stream_whose_client_left_is_stored_before_the_gate_stops(gate, model):
+    events, go_on = wire.text_events("openai", "Hi"), threading.Event()
+
+    def pieces():
+        yield events[0]
+        assert go_on.wait(60)
+        yield from events[1:]
+
+    model.script(Response(pieces(), headers=wire.SSE))
+    gate.post("openai", question(stream=True), stream=True).close()
+    gate.server.process.terminate()
+    wait_until(lambda: "stopping" in gate.server.log)
+    threading.Timer(0.5, go_on.set).start()
+
+    assert gate.server.process.wait(60) == 0 and len(gate.stored()) == 1
+
+
+def test_exec_can_use_the_gate_as_its_upstream(project, gate, model):
+    env = {"OPENAI_BASE_URL": gate.urls["openai"], "OPENAI_API_KEY": GATE_TOKEN}
+    for folder in ("one", "other"):
+        with Exec(project, "--cache-dir", folder, env=env) as front:
+            assert text_of(front.post("openai", question(stream=True))) == "reply 1"
+    assert model.calls == 1
