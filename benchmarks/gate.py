@@ -119,6 +119,10 @@ def start_gate(project, name, entries, stack):
             (frame.request("").route_id, created_at),
         )
         database.executemany("insert into responses values ('default', ?, ?, ?, ?, ?)", map(row, range(entries)))
+    return gate_on(project, name, stack)
+
+
+def gate_on(project, name, stack):
     config = 'timeout = "1h"\n[gate]\nmax_size = "100GB"'
     return stack.enter_context(GateProcess(project, "--db", name, env={"GATE_TOKEN": TOKEN}, config=config))
 
@@ -185,6 +189,7 @@ def main():
         (script := folder / "hits.lua").write_text(SCRIPT % (TOKEN, json.dumps(body(PROMPT))))
         obvious = start_obvious(folder, stack)
         large = start_gate(project, "large.db", args.entries, stack)
+        cold = gate_on(project, "large.db", stack)
         small, busy = (start_gate(project, name, FEW, stack) for name in ("small.db", "busy.db"))
         hold_misses(busy, model, stack)
         cases = {
@@ -193,7 +198,7 @@ def main():
             "gate, one key": (small.url, small.process.pid, 1),
             f"gate, {FEW:,} keys of {args.entries:,}": (large.url, large.process.pid, FEW),
             # Too many for the memo of recent hits, so nearly every request is parsed, masked and hashed.
-            f"gate, all {args.entries:,} keys": (large.url, large.process.pid, args.entries),
+            f"gate, all {args.entries:,} keys": (cold.url, cold.process.pid, args.entries),
             f"gate, {FEW:,} keys, {PENDING} misses pending": (busy.url, busy.process.pid, FEW),
         }
         for case in cases.values():  # To warm up.

@@ -19,3 +19,11 @@ def model():
 @pytest.fixture
 def project(tmp_path, model):
     return Project(tmp_path, model.url)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from support.postgres import PostgresServer
+
+    with PostgresServer() as server:
+        yield server

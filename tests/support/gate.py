@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
@@ -77,3 +78,21 @@ class GateProcess:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+class HeldReply:
+    """A reply for the model server that is kept back until `release`, or the end of the `with` block."""
+
+    def __init__(self, reply="the held reply"):
+        self._reply, self._released = reply, threading.Event()
+        self.release = self._released.set
+
+    def __call__(self, _request):
+        self._released.wait()
+        return self._reply
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.release()

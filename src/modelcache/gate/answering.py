@@ -30,6 +30,7 @@ class Answerer:
         self._gate = gate
         self._flights: dict[tuple[str, str], tuple[Call, asyncio.Future[Answer]]] = {}
         self._waiting = 0
+        gate.metrics.waiting.set_function(lambda: self._waiting)
 
     async def answer(self, caller: Caller, call: Call, looked: Outcome, warn: Callable[[str], None]) -> Answer:
         """The outcome is counted here."""

@@ -27,7 +27,8 @@ MAX_OBJECT_BYTES = 256_000
 _MAX_PARAMETERS = 100
 _MAX_MEMO_BYTES = 8_000_000
 _FORM_OVERHEAD = 1000
-_OWN_CONTRACTS = (None, contract.PLAIN_TEXT, contract.ANSWER, contract.FINDINGS)
+# These are quick to check, and so need no worker process.
+_OWN_CONTRACTS = frozenset(map(jsontext.dumps, (None, contract.PLAIN_TEXT, contract.ANSWER, contract.FINDINGS)))
 _DIGEST = re.compile(r"sha256:[0-9a-f]{16}")
 
 
@@ -111,7 +112,8 @@ class Form:
         self._framed: dict[bool, tuple[Question, Frame]] = {}
         scanner, parameters = Scanner(workers, namespace), fields.get("parameters", {})
         _check_parameters(parameters, scanner)
-        if self.schema not in _OWN_CONTRACTS:
+        self._is_foreign = jsontext.dumps(self.schema) not in _OWN_CONTRACTS
+        if self._is_foreign:
             needs_heavy_lane()
             workers.check(namespace, "check_schema", self.schema, "the request")
         self.placeholders = Placeholders(scanner, (), fields.get("secrets", "mask"), fields.get("emails", "mask"))
@@ -138,7 +140,7 @@ class Form:
         return self._framed[needs_note]
 
     def check(self, masked: Any, restored: Any) -> None:
-        if self.schema not in _OWN_CONTRACTS:
+        if self._is_foreign:
             needs_heavy_lane()
             self._workers.check(self._namespace, "check_restored", masked, restored, self.schema)
         elif self.schema is not None:
@@ -201,7 +203,7 @@ class CallReader:
         # Namespaces share no memo, or the time of a reply would tell what another has asked.
         name = namespace, repr(fields)
         if not (form := self._forms.get(name)):
-            form = Form(read_fields(fields, _FIELDS, "the request"), namespace, self._config, self._workers)
+            form = Form(read_request(fields, _FIELDS), namespace, self._config, self._workers)
             self._memo_bytes += len(name[1]) + _FORM_OVERHEAD
             if self._memo_bytes > _MAX_MEMO_BYTES:
                 self._forms, self._memo_bytes = {}, len(name[1])
@@ -216,9 +218,12 @@ def parse_object(body: bytes) -> Fields:
         raise UsageError(f"the body is not JSON in UTF-8: {str(error)[:200]}") from None
     if not isinstance(fields, dict):
         raise UsageError('the body must be a JSON object, such as {"prompt": "..."}')
-    if any(len(name) > LONGEST_NAME for name in fields):
-        raise UsageError("the body has a field with an unknown, very long name; remove it")
     return fields
+
+
+def read_request(fields: Fields, readers: Mapping[str, Reader]) -> Fields:
+    """A name is cut short before it is quoted, or compared with the known ones for a suggestion."""
+    return read_fields({name[:LONGEST_NAME]: value for name, value in fields.items()}, readers, "the request")
 
 
 def _check_parameters(parameters: Mapping[str, Any], scanner: SecretScanner) -> None:

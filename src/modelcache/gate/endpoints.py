@@ -11,7 +11,7 @@ from modelcache import jsontext
 from modelcache.entry import BadEntryError, decode_entry
 from modelcache.errors import StoreError, UnansweredError
 from modelcache.gate.answering import OFFLINE, Answerer
-from modelcache.gate.calls import Call, CallReader, parse_object
+from modelcache.gate.calls import Call, CallReader, parse_object, read_request
 from modelcache.gate.config import Caller
 from modelcache.gate.housekeeping import without_value
 from modelcache.gate.protocol import (
@@ -29,7 +29,7 @@ from modelcache.pipeline import Ask
 from modelcache.placeholders.table import SECRET
 from modelcache.policy import Policy
 from modelcache.request import Request, route_id
-from modelcache.settings import expecting, read_fields, table
+from modelcache.settings import expecting, table
 from modelcache.units import parse_duration, plural
 
 # A batch is cut short past either, and the client asks again for the rest.
@@ -124,7 +124,7 @@ class Endpoints:
         return hit
 
     def _look_up(self, caller: Caller, body: bytes) -> bytes:
-        batch = read_fields({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS, "the request")
+        batch = read_request({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS)
         results, size, trouble = [], 0, _Trouble(self._gate)
         enough_time = time.monotonic() + _ENOUGH_SECONDS
         for own in batch["calls"]:

@@ -17,6 +17,7 @@ class Metrics:
         self.calls = self._counter("model_calls", "Requests to models, retries and repairs included.")
         self.pruned = self._counter("pruned_entries", "Entries that this process removed for age or size.")
         self.misses = self._gauge("misses_in_flight", "Misses that are being answered.")
+        self.waiting = self._gauge("waiting_requests", "Requests that wait for an identical one's answer.")
         self.database_up = self._gauge("database_up", "0 while the database is failing.")
         self.entries = self._gauge("entries", "Entries in the database, as of the last pruning.")
         self.entry_bytes = self._gauge("entry_bytes", "Their size.")
