@@ -1,11 +1,14 @@
 """What a client with only a URL gets."""
 
 import hashlib
+import sqlite3
 import time
+from contextlib import closing
 
 from support import fake_secrets
 from support.gate import wait_until
 from support.model_server import Response, completion
+from support.project import REPOSITORY
 
 NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -32,6 +35,15 @@ def test_entries_survive_a_kill_and_the_start_says_how_many(start_gate):
     second = start_gate()
     assert f"{second.db} has 1 entry" in second.log
     assert second.call()["hit"]
+
+
+def test_a_database_of_the_first_schema_version_is_served(project, start_gate):
+    with closing(sqlite3.connect(project.path / "gate.db")) as connection:
+        connection.executescript((REPOSITORY / "tests/formats/gate-1.sql").read_text(encoding="utf-8"))
+    gate = start_gate(config='[gate]\nkeep_for = "never"')
+    ((key,),) = gate.query("select key from responses")
+    assert gate.get(f"/responses/{key}?max_age=never").json()["response"] == "reply 1"
+    assert [gate.call("new", prompt_name="review")["hit"] for _ in range(2)] == [False, True]
 
 
 def test_a_name_that_points_elsewhere_misses(start_gate):

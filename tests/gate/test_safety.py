@@ -153,6 +153,15 @@ def test_bad_requests_get_json_errors(gate, model):
     assert model.calls == 0
 
 
+def test_many_values_are_refused_and_many_commas_are_not(gate):
+    assert "JSON values" in gate.call(parameters={"stop": [0] * 300_000}, status=400)["error"]
+    assert gate.call("a," * 300_000)["stored"]
+
+
+def test_a_schema_that_only_an_old_dialect_accepts_is_no_bug(gate):
+    gate.call(schema={"$schema": "http://json-schema.org/draft-04/schema#", "type": "object", "$defs": 5}, status=400)
+
+
 def test_a_body_that_is_too_large_is_refused_before_it_is_sent(gate):
     with socket.create_connection(("127.0.0.1", int(gate.url.rpartition(":")[2])), timeout=60) as connection:
         connection.sendall(b"POST /call HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n")

@@ -25,6 +25,7 @@ from modelcache.units import format_size, parse_duration
 
 MAX_OBJECT_BYTES = 256_000
 _MAX_PARAMETERS = 100
+_MAX_VALUES = 200_000
 _MAX_MEMO_BYTES = 8_000_000
 _FORM_OVERHEAD = 1000
 # These are quick to check, and so need no worker process.
@@ -136,7 +137,15 @@ class Form:
             question = self._question
             if needs_note and PLACEHOLDER_NOTE not in question.system:
                 question = question._replace(system=with_notes(question.system, [PLACEHOLDER_NOTE]))
-            self._framed[needs_note] = question, Frame(question, self.route, self._env, self._scope)
+            try:
+                self._framed[needs_note] = question, Frame(question, self.route, self._env, self._scope)
+            except (TypeError, AttributeError, LookupError):
+                if not self._is_foreign:
+                    raise
+                # An older dialect leaves the keywords of newer ones unchecked.
+                raise UsageError(
+                    "the schema is not valid: a keyword has the wrong type; remove its $schema to see which"
+                ) from None
         return self._framed[needs_note]
 
     def check(self, masked: Any, restored: Any) -> None:
@@ -174,6 +183,13 @@ class CallReader:
         self._config, self._workers = config, workers
         self._forms: dict[tuple[str, str], Form] = {}
         self._memo_bytes = 0
+
+    def parse(self, namespace: str, body: bytes) -> Fields:
+        # Parsing millions of tiny values holds the GIL for long. Most commas are in strings, which only a parser knows.
+        could_be_many = len(body) > _MAX_VALUES and sum(map(body.count, b",[{")) > _MAX_VALUES
+        if could_be_many and self._workers.count_values(namespace, body.decode(errors="replace")) > _MAX_VALUES:
+            raise UsageError(f"the body has more than {_MAX_VALUES:,} JSON values; send less")
+        return parse_object(body)
 
     def read(self, namespace: str, body: Fields) -> Call:
         own: Fields = {}

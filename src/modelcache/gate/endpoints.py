@@ -11,7 +11,7 @@ from modelcache import jsontext
 from modelcache.entry import BadEntryError, decode_entry
 from modelcache.errors import StoreError, UnansweredError
 from modelcache.gate.answering import OFFLINE, Answerer
-from modelcache.gate.calls import Call, CallReader, parse_object, read_request
+from modelcache.gate.calls import Call, CallReader, read_request
 from modelcache.gate.config import Caller
 from modelcache.gate.housekeeping import without_value
 from modelcache.gate.protocol import (
@@ -114,7 +114,7 @@ class Endpoints:
                 return hit
         except StoreError as error:
             trouble(str(error))
-        call = self._reader.read(caller.namespace, parse_object(body))
+        call = self._reader.read(caller.namespace, self._reader.parse(caller.namespace, body))
         outcome, seen = self._gate.look_up(caller, call.ask, trouble)
         if not outcome.reply:
             return call, outcome
@@ -124,7 +124,7 @@ class Endpoints:
         return hit
 
     def _look_up(self, caller: Caller, body: bytes) -> bytes:
-        batch = read_request({"calls": None, **parse_object(body)}, _LOOKUP_FIELDS)
+        batch = read_request({"calls": None, **self._reader.parse(caller.namespace, body)}, _LOOKUP_FIELDS)
         results, size, trouble = [], 0, _Trouble(self._gate)
         enough_time = time.monotonic() + _ENOUGH_SECONDS
         for own in batch["calls"]:

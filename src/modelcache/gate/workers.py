@@ -33,6 +33,10 @@ class Workers:
         spans = self._run(namespace, ["find_secrets", _SCAN_SECONDS, [text]], overrun)
         return [(start, end, kind) for start, end, kind in spans]
 
+    def count_values(self, namespace: str, json_text: str) -> int:
+        overrun = f"the body cannot be parsed within {_SCAN_SECONDS:g}s; send less"
+        return int(self._run(namespace, ["count_values", _SCAN_SECONDS, [json_text]], overrun))
+
     def close(self) -> None:
         while self._idle:
             _end(self._idle.pop())
