@@ -1,6 +1,7 @@
 """Put a question into a provider's protocol. A hit imports this, so only the protocol in use is loaded."""
 
 import json
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,6 +23,7 @@ class Wire(NamedTuple):
     body: dict[str, Any]
 
 
+@cache
 def load_protocol(name: str) -> "WireProtocol":
     protocol: WireProtocol = import_module(f"{__name__}.{name}")
     return protocol

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 from modelcache.errors import UsageError
 from modelcache.providers import load_protocol
-from modelcache.providers.endpoint import checked_header_value, fill_header
+from modelcache.providers.endpoint import add_query, checked_header_value, fill_header
 from modelcache.providers.routes import Route, configured_key
 
 # What the manuals of local servers tell people to use where a client insists on a key.
@@ -40,7 +40,7 @@ class Credentials:
         self.are_distinctive = any(map(_is_distinctive, forms))
 
     def signed(self, url: str) -> str:
-        return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
+        return add_query(url, self._query)
 
     def hide(self, message: str) -> str:
         for secret in self._secrets:

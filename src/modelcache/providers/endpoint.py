@@ -49,6 +49,10 @@ def add_path(url: str, path: str, overlap: str = "") -> str:
     return f"{start.removesuffix(overlap)}{path}{mark}{query}"
 
 
+def add_query(url: str, query: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
 def split_headers(table: object, env: Mapping[str, str], source: str) -> tuple[dict[str, str], dict[str, str]]:
     """The ordinary headers, filled in, and those that carry credentials, which wait until a call needs them."""
     if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
