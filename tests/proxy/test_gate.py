@@ -32,6 +32,16 @@ def test_every_name_of_a_route_leads_to_one_entry(gate, model):
     assert (gate.server.metric('requests_total{reason="hit"}'), gate.server.metric("model_calls_total")) == (3, 1)
 
 
+def test_hit_that_is_remembered_still_depends_on_headers_and_the_database(gate):
+    assert [verdict(gate.post("anthropic", question())) for _ in range(3)] == ["new", "hit", "hit"]
+    assert verdict(gate.post("openai", question())) == "new"
+    assert verdict(gate.post("anthropic", question(), params={"beta": "true"})) == "new"
+    for name in ("anthropic-beta", "x-modelcache-model-version"):
+        assert verdict(gate.post("anthropic", question(), {name: "1"})) == "new"
+    gate.server.query("delete from responses")
+    assert verdict(gate.post("anthropic", question())) == "new"
+
+
 def test_nothing_gets_round_the_route_list(gate, model):
     refused = [question(model=name) for name in ("other", "openai/other", "anthropic/test-model", None, ["test-model"])]
     refused += [question(**{name: "other"}) for name in ("Model", "models", "api_base", "extra_body", "STREAM")]

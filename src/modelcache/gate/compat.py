@@ -3,23 +3,27 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
 
-from modelcache.errors import ModelcacheError, QuotaError, UsageError
+from modelcache.errors import ModelcacheError, QuotaError, StoreError, UsageError
 from modelcache.gate.calls import Scanner
-from modelcache.gate.compat_calls import PIN_HEADER, CompatReader
+from modelcache.gate.compat_calls import PIN_HEADER, Asked, CompatReader, read_request
 from modelcache.gate.config import Caller
+from modelcache.gate.housekeeping import without_value
 from modelcache.gate.protocol import BusyError, status_of
+from modelcache.gate.repeats import Hit, Repeats
 from modelcache.gate.service import Gate
 from modelcache.outcome import Outcome
 from modelcache.pipeline import Ask
 from modelcache.placeholders.span import Span
-from modelcache.proxy.answers import Answer, refusal
+from modelcache.proxy.answers import Answer, hit_answer, refusal
 from modelcache.proxy.call import Call
-from modelcache.proxy.core import Proxy, Requester, look, replay
+from modelcache.proxy.core import Proxy, Requester, replay, with_remedy
 from modelcache.question import Schema
 
 _HOW_TO_PIN = f"send a label of your own in {PIN_HEADER.decode()}"
@@ -30,36 +34,45 @@ class Compat:
         self._gate, config = gate, gate.config
         self._reader = CompatReader(config)
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
+        self._repeats = Repeats()
         self._flights: dict[tuple[str, str], asyncio.Future[None]] = {}
 
     async def chat_completions(self, request: Request) -> Response:
-        return await self._respond(request, "openai")
+        return await self._respond("openai", request)
 
     async def messages(self, request: Request) -> Response:
-        return await self._respond(request, "anthropic")
+        return await self._respond("anthropic", request)
 
-    async def _respond(self, request: Request, protocol: str) -> Response:
+    async def _respond(self, protocol: str, request: Request) -> Response:
         gate = self._gate
         try:
-            caller, data = gate.authenticate(request), await gate.read_body(request)
-
-            def look_up() -> tuple[Call, Ask, Outcome, Answer | None]:
-                call, ask = self._reader.read(protocol, request.scope, data)
-                outcome = look(gate.pipeline(caller), ask, _HOW_TO_PIN)
-                if outcome.hit:
-                    return call, ask, outcome, replay(call, outcome)
-                return self._reader.cleared(call, request.scope), ask, outcome, None
-
-            call, ask, outcome, hit = await gate.look(caller, look_up, len(data))
-            if not hit and (flight := self._flights.get((caller.namespace, outcome.key))):
+            caller = gate.authenticate(request)
+            asked = read_request(protocol, request.scope, await gate.read_body(request))
+            look = partial(self._look, caller, asked, request.scope)
+            found = await gate.look(caller, look, len(asked.data))
+            if not isinstance(found, Hit) and (flight := self._flights.get((caller.namespace, found[2].key))):
                 await asyncio.wait([flight])  # Here it takes no thread, as it would at the entry's lock.
-                call, ask, outcome, hit = await gate.look(caller, look_up, len(data))
-            if not hit:
-                return await self._fill(caller, call, ask, outcome)
+                found = await gate.look(caller, look, len(asked.data))
+            if not isinstance(found, Hit):
+                return await self._fill(caller, *found)
         except ModelcacheError as error:
-            return _whole(refusal(protocol, status_of(error), str(error), retry=isinstance(error, BusyError)))
-        gate.count(caller, outcome)
-        return _whole(hit)
+            return _Whole(_refusal(protocol, error))
+        gate.count(caller, found.outcome)
+        return _Whole(hit_answer(found.outcome.key, found.reply))
+
+    def _look(self, caller: Caller, asked: Asked, scope: Scope) -> Hit | tuple[Call, Ask, Outcome]:
+        gate, memo_key = self._gate, asked.as_bytes()
+        with suppress(StoreError):  # The lookup below meets it again, and reports it.
+            if hit := self._repeats.find(caller.namespace, memo_key, gate.store(caller)):
+                return hit
+        call, ask = self._reader.read(asked)
+        outcome, seen = gate.look_up(caller, ask, gate.warn)
+        if not outcome.hit:
+            return self._reader.cleared(call, scope), ask, with_remedy(outcome, _HOW_TO_PIN)
+        expires_at = outcome.created_at + ask.policy.max_age
+        hit = Hit(replay(call, outcome), without_value(outcome), "", ask.request.route_id, seen, expires_at)
+        self._repeats.keep(caller.namespace, memo_key, hit)
+        return hit
 
     async def _fill(self, caller: Caller, call: Call, ask: Ask, looked: Outcome) -> Response:
         gate, name = self._gate, (caller.namespace, looked.key)
@@ -72,13 +85,24 @@ class Compat:
         if not isinstance(answer := await client.parts.get(), Answer):
             raise flight.exception() or AssertionError
         if answer.body is not None:
-            return _whole(answer)
+            return _Whole(answer)
         # nginx would otherwise keep the pieces back.
         return StreamingResponse(client.pieces(), answer.status, {**answer.headers, "x-accel-buffering": "no"})
 
 
-def _whole(answer: Answer) -> Response:
-    return Response(answer.body, answer.status, answer.headers)
+def _refusal(protocol: str, error: ModelcacheError) -> Answer:
+    return refusal(protocol, status_of(error), str(error), retry=isinstance(error, BusyError))
+
+
+class _Whole(Response):
+    """Quicker to make than Starlette's own, since an answer's headers are already in lower case and ASCII."""
+
+    background = None
+
+    def __init__(self, answer: Answer) -> None:
+        self.status_code, self.body = answer.status, answer.body or b""
+        self.raw_headers = [(name.encode(), value.encode()) for name, value in answer.headers.items()]
+        self.raw_headers.append((b"content-length", b"%d" % len(self.body)))
 
 
 class _Client(Requester):
@@ -120,7 +144,7 @@ class _Client(Requester):
 
     def failure(self, protocol: str, error: ModelcacheError) -> Answer:
         if isinstance(error, BusyError | QuotaError):
-            return refusal(protocol, status_of(error), str(error), retry=isinstance(error, BusyError))
+            return _refusal(protocol, error)
         if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
             return refusal(protocol, 502, f"{error} where the gate runs")
         return super().failure(protocol, error)

@@ -1,5 +1,7 @@
 """From a request in a provider's protocol to a call on one of the gate's routes. A client chooses nothing else."""
 
+from typing import NamedTuple
+
 from starlette.types import Scope
 
 from modelcache import jsontext
@@ -8,6 +10,7 @@ from modelcache.gate.config import GateConfig
 from modelcache.pipeline import Ask
 from modelcache.policy import Policy, why_sampled
 from modelcache.providers import load_protocol
+from modelcache.providers.endpoint import add_query
 from modelcache.providers.fields import refuse_reserved, text_at
 from modelcache.providers.routes import Route
 from modelcache.proxy.answers import DIALECTS, JSON
@@ -16,8 +19,8 @@ from modelcache.request import digest, part_digest
 
 PIN_HEADER = b"x-modelcache-model-version"
 
-# No other header of the client's goes on: a gateway upstream may choose the model, the host or the account by one.
-_FORWARDED = {"openai": (), "anthropic": (b"anthropic-version", b"anthropic-beta")}
+# No other header of the client's counts: a gateway upstream may choose the model, the host or the account by one.
+_HEADERS = {"openai": {PIN_HEADER}, "anthropic": {PIN_HEADER, b"anthropic-version", b"anthropic-beta"}}
 # What a prompt's `parameters` may not set, but a whole request must. Any other spelling of these is refused.
 _OWN_FIELDS = frozenset(
     {"model", "messages", "system", "stream", "stream_options"}
@@ -25,6 +28,25 @@ _OWN_FIELDS = frozenset(
 )
 # A shorter token may be a plain word, which a prompt has every right to contain.
 _SHORTEST_TOKEN = 8
+
+
+class Asked(NamedTuple):
+    """All of an HTTP request that has any effect on the reply."""
+
+    protocol: str
+    headers: list[tuple[bytes, bytes]]
+    # Anthropic's beta client adds this to the URL. Any other query is dropped.
+    is_beta: bool
+    data: bytes
+
+    def as_bytes(self) -> bytes:
+        return b"%a%b" % (self[:-1], self.data)
+
+
+def read_request(protocol: str, scope: Scope, data: bytes) -> Asked:
+    wanted = _HEADERS[protocol]
+    headers = [header for header in scope["headers"] if header[0] in wanted]
+    return Asked(protocol, headers, protocol == "anthropic" and scope["query_string"] == b"beta=true", data)
 
 
 class CompatReader:
@@ -38,21 +60,21 @@ class CompatReader:
             if route.protocol in DIALECTS:
                 self._routes[route.protocol].setdefault(name, (route, load_protocol(route.protocol).url(route)))
 
-    def read(self, protocol: str, scope: Scope, data: bytes) -> tuple[Call, Ask]:
+    def read(self, asked: Asked) -> tuple[Call, Ask]:
         """Enough for a lookup. Before the call goes out, it must be `cleared`."""
-        body = read_body(data)
-        route, url = self._route(protocol, text_at(body, "model"))
+        body = read_body(data := asked.data)
+        route, url = self._route(asked.protocol, text_at(body, "model"))
         if body["model"] != route.model:
             body["model"], data = route.model, b""
         context = self._context
         headers: dict[str, str] = {}
-        for name, value in scope["headers"]:
-            if name in _FORWARDED[protocol]:
-                headers[name.decode()] = ",".join(filter(None, (headers.get(name.decode()), value.decode("latin-1"))))
-            elif name == PIN_HEADER:
+        for name, value in asked.headers:
+            if name == PIN_HEADER:
                 context = {**context, "model_version": part_digest(value.decode("latin-1"))}
-        if scope["query_string"] == b"beta=true" and protocol == "anthropic":  # As the SDK's beta client asks.
-            url += "&beta=true" if "?" in url else "?beta=true"
+            else:
+                headers[name.decode()] = ",".join(filter(None, (headers.get(name.decode()), value.decode("latin-1"))))
+        if asked.is_beta:
+            url = add_query(url, "beta=true")
         call = Call(route, "POST", url, headers, headers, data, body, "")
         return call, Ask(request_for(call, context), Policy(self._config.max_age, uncacheable=why_sampled(body)))
 

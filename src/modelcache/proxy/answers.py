@@ -29,6 +29,11 @@ class Answer(NamedTuple):
     body: bytes | None
 
 
+def hit_answer(key: str, body: bytes) -> Answer:
+    media_type = JSON if body.startswith(b"{") else EVENT_STREAM
+    return Answer(200, {"content-type": media_type, "x-modelcache": "hit", "x-modelcache-key": key}, body)
+
+
 def refusal(protocol: str, status: int, message: str, *, retry: bool = False) -> Answer:
     """An error of our own, in the protocol's form. Unless told not to, the SDKs retry any 409, 429 and 5xx."""
     kind = _KIND_OF_STATUS.get(status, "invalid_request_error" if status < 500 else "api_error")
@@ -43,7 +48,8 @@ def failure(protocol: str, error: ModelcacheError) -> Answer:
 
 
 def with_verdict(answer: Answer, outcome: Outcome) -> Answer:
-    verdict = {"x-modelcache": "miss" if outcome.miss else "hit"}
+    """With the headers of a miss."""
+    verdict = {"x-modelcache": "miss"}
     if outcome.key:
         verdict["x-modelcache-key"] = outcome.key
     if outcome.miss:

@@ -14,6 +14,8 @@ from modelcache.question import Reply
 # What a stream tells only in `message_delta`.
 _ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
+_BLOCK_STOP = b'event: content_block_stop\ndata: {"type":"content_block_stop","index":%d}\n\n'
+_MESSAGE_STOP = b'event: message_stop\ndata: {"type":"message_stop"}\n\n'
 
 
 def question(body: Json) -> Json:
@@ -83,10 +85,10 @@ def replay(body: Json, reply: Json) -> Iterator[bytes]:
         start, deltas = _block_parts(block)
         yield _event("content_block_start", index=index, content_block={**block, **start})
         yield from (_event("content_block_delta", index=index, delta=delta) for delta in deltas)
-        yield _event("content_block_stop", index=index)
+        yield _BLOCK_STOP % index
     edits = {"context_management": reply["context_management"]} if "context_management" in reply else {}
     yield _event("message_delta", delta=ending, usage=usage, **edits)
-    yield _event("message_stop")
+    yield _MESSAGE_STOP
 
 
 def _event(kind: str, **values: Any) -> bytes:

@@ -28,6 +28,7 @@ class Child:
     def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
         self.was_signalled = False
         self._events: SimpleQueue[int] = SimpleQueue()
+        self._witness = _Witness()
         for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
             if signal.getsignal(number) != signal.SIG_IGN:  # Under nohup, the child is to ignore it too.
                 signal.signal(number, lambda number, _frame: self._events.put(number))
@@ -41,12 +42,11 @@ class Child:
 
     def wait(self) -> int:
         threading.Thread(target=self._report_end, daemon=True).start()
-        witness = _Witness()
         while (number := self._next_event()) != _ENDED:
             self.was_signalled = True
-            if not (witness.saw(number) and self._shares_our_group()):
+            if not (self._witness.saw(number) and self._shares_our_group()):
                 self._process.send_signal(number)
-        witness.close()
+        self._witness.close()
         code = self._process.returncode
         return code if code >= 0 else 128 - code
 

@@ -1,4 +1,4 @@
-"""The caching proxy. It knows no HTTP server: `look` and `replay` answer a hit, and `fill` answers a miss."""
+"""The caching proxy. It knows no HTTP server: `replay` answers a hit, and `Proxy.fill` a miss."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from modelcache.errors import ModelcacheError, UnansweredError
 from modelcache.outcome import Miss, Outcome
 from modelcache.pipeline import PIN_VERSION, Ask, Pipeline
 from modelcache.placeholders.span import Span
-from modelcache.proxy.answers import DIALECTS, EVENT_STREAM, JSON, Answer, failure, with_verdict
+from modelcache.proxy.answers import DIALECTS, Answer, failure, hit_answer, with_verdict
 from modelcache.proxy.call import Call
 from modelcache.question import Reply, Schema
 
@@ -53,22 +53,20 @@ class Requester(ABC):
         return failure(protocol, error)
 
 
-def look(pipeline: Pipeline, ask: Ask, how_to_pin: str) -> Outcome:
-    """`how_to_pin` tells the client how to give a model version of its own, since it has no prompt file."""
-    (outcome,) = pipeline.look([ask])
+def with_remedy(outcome: Outcome, how_to_pin: str) -> Outcome:
+    """Tell the client its own way to give a model version, since it has no prompt file."""
     if (miss := outcome.miss) and miss.reason == "model-changed":
         return outcome._replace(miss=miss._replace(detail=miss.detail.replace(PIN_VERSION, how_to_pin)))
     return outcome
 
 
-def replay(call: Call, hit: Outcome) -> Answer:
+def replay(call: Call, hit: Outcome) -> bytes:
+    """The stored reply, as a stream if the call asks for one."""
     assert hit.reply
     dialect, reply = DIALECTS[call.route.protocol], hit.reply.value
     if call.body.get("stream"):
-        media_type, body = EVENT_STREAM, b"".join(dialect.replay(call.body, reply))
-    else:
-        media_type, body = JSON, jsontext.dumps(dialect.plain(reply)).encode()
-    return Answer(200, {"content-type": media_type, "x-modelcache": "hit", "x-modelcache-key": hit.key}, body)
+        return b"".join(dialect.replay(call.body, reply))
+    return jsontext.dumps(dialect.plain(reply)).encode()
 
 
 class Proxy:
@@ -122,6 +120,6 @@ def _without_a_call(call: Call, requester: Requester) -> Callable[[Outcome], Non
             error = type(outcome.error)(f"{outcome.error} (miss: {outcome.miss.detail})")
             requester.send(with_verdict(requester.failure(call.route.protocol, error), outcome))
         else:
-            requester.send(replay(call, outcome))
+            requester.send(hit_answer(outcome.key, replay(call, outcome)))
 
     return finish

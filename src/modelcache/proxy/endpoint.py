@@ -17,11 +17,11 @@ from modelcache.placeholders.secrets import SecretScanner
 from modelcache.placeholders.span import Span
 from modelcache.policy import Policy, why_sampled
 from modelcache.providers import load_protocol
-from modelcache.proxy.answers import Answer, refusal
+from modelcache.proxy.answers import Answer, hit_answer, refusal
 from modelcache.proxy.call import Call, read_body, request_for, why_stateful
-from modelcache.proxy.core import Proxy, Requester, look, replay
+from modelcache.proxy.core import Proxy, Requester, replay, with_remedy
 from modelcache.proxy.environment import Upstreams, forwarded_headers, keyed_headers, split_target
-from modelcache.proxy.repeats import Repeats
+from modelcache.proxy.numbering import Numbering
 from modelcache.question import Schema
 
 _CONNECTIONS = 32
@@ -50,7 +50,7 @@ class Endpoint:
         self.upstreams = Upstreams(env)
         # Those of other API paths have no key.
         self.outcomes: list[Outcome] = []
-        self.budget, self.repeats = budget, Repeats()
+        self.budget, self.numbering = budget, Numbering()
         self._pipeline, self._rules = pipeline, rules
         self.scanner = SecretScanner(env)
         self._proxy = Proxy(self.upstreams.env, timeout=rules.timeout, connections=_CONNECTIONS)
@@ -99,10 +99,10 @@ class Endpoint:
             request = request_for(call, {**rules.context, "repeat": turn.number})
         # A miss is compared with the request at the same position in the command's last run.
         ask = Ask(request, rules.policy._replace(uncacheable=uncacheable), rules.name, str(next(self._positions)))
-        looked = look(self._pipeline, ask, "give --model-version")
+        looked = with_remedy(self._pipeline.look([ask])[0], "give --model-version")
         if looked.hit:
             turn.settled(looked)
-            turn.send(replay(call, looked))
+            turn.send(hit_answer(looked.key, replay(call, looked)))
             return
         self._start(lambda: self._proxy.fill(self._pipeline, call, ask, looked, turn), turn, awaited=not uncacheable)
 
@@ -128,7 +128,7 @@ class _Turn(Requester):
     def __init__(self, endpoint: Endpoint, client: Client, key: str = "") -> None:
         self._endpoint, self._client, self._key = endpoint, client, key
         self._has_reached_client = False
-        self.number = endpoint.repeats.take(key, self) if key else 0
+        self.number = endpoint.numbering.take(key, self) if key else 0
 
     def send(self, part: Answer | bytes | None) -> None:
         if isinstance(part, Answer) and part.body is None:
@@ -150,10 +150,10 @@ class _Turn(Requester):
 
     def settled(self, outcome: Outcome) -> None:
         if self._key and not (outcome.reply and outcome.created_at and self._reach_client()):
-            self._endpoint.repeats.give_back(self._key, self.number, self)
+            self._endpoint.numbering.give_back(self._key, self.number, self)
         self._endpoint.outcomes.append(outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None)))
 
     def _reach_client(self) -> bool:
         if self._key and not self._has_reached_client:
-            self._has_reached_client = self._endpoint.repeats.reached(self._key, self.number, self)
+            self._has_reached_client = self._endpoint.numbering.reached(self._key, self.number, self)
         return self._has_reached_client

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from modelcache.providers.endpoint import add_path, names_credential
+from modelcache.providers.endpoint import add_path, add_query, names_credential
 from modelcache.providers.routes import Route, resolve_route
 
 # The SDKs' base URLs at our origin. OpenAI's includes /v1, and Anthropic's does not.
@@ -42,8 +42,7 @@ class Upstreams:
             route = self._with_anthropic_key(route, as_bearer)
         path, _, query = path.partition("?")
         overlap = "/v1" if protocol == "anthropic" and path.startswith("/v1/") else "/chat/completions"
-        url = add_path(route.base_url, path, overlap)
-        return route, f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+        return route, add_query(add_path(route.base_url, path, overlap), query)
 
     def _with_anthropic_key(self, route: Route, as_bearer: bool) -> Route:
         """Gateways differ in which header they read, so the real key goes where the child would have put it."""

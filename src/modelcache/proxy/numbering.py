@@ -5,7 +5,7 @@ import threading
 from modelcache.proxy.core import Requester
 
 
-class Repeats:
+class Numbering:
     """A number is used up only by a stored reply that reached its client.
 
     So a retry takes the number of the attempt that failed, and a rerun, in which nothing fails, finds every entry.
