@@ -96,6 +96,7 @@ def test_a_remote_reference_is_not_fetched(project, model):
         ("p.md --input in.txt --output ./in.txt", "is an input of this run"),
         ("p.md --input in.txt --output p.md", "is an input of this run"),
         ("p.md --input in.txt --output .", "is a folder"),
+        ("p.md --input in.txt --output in.txt/a/b", "in.txt is not a folder"),
     ],
 )
 def test_bad_usage(project, model, arguments, message):

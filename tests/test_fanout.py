@@ -10,7 +10,7 @@ import time
 import pytest
 
 from support.entries import backdate
-from support.model_server import Response
+from support.model_server import Response, completion
 
 EACH = ("--prompt", "{{ input }}", "--each", "docs/**/*.md")
 NAMES = ["docs/a b.md", "docs/c.md", "docs/deep/d.md", "docs/deep/é.md"]
@@ -79,12 +79,12 @@ def test_a_failed_item_costs_the_others_nothing(project, model):
     assert len(project.entries()) == 2
 
 
-def test_identical_items_share_one_call(project, model):
+@pytest.mark.parametrize("flags", [(), ("--refresh",), ("--pack",)])
+def test_identical_items_share_one_call(project, model, flags):
     for name in NAMES:
         project.write(name, "same")
-    model.delay = 0.2
-    assert answered(project.run(*EACH, "--json")) == NAMES
-    assert model.calls == 1
+    assert answered(project.run(*EACH, "--json", *flags)) == NAMES
+    assert [request.prompt for request in model.requests] == ["same"]
 
 
 def test_jobs_run_in_parallel_on_reused_connections(project, model):
@@ -123,12 +123,12 @@ def test_a_used_up_quota_ends_the_calls_and_hits_are_still_delivered(project, mo
     assert model.calls == 3
 
 
-@pytest.mark.parametrize(("status", "calls"), [(401, 5), (400, 12)])
-def test_a_refused_key_is_not_tried_for_every_item(project, model, status, calls):
+@pytest.mark.parametrize(("status", "calls"), [(401, 10), (404, 10), (503, 10), (400, 12)])
+def test_a_server_that_refuses_all_is_not_tried_for_every_item(project, model, status, calls):
     for number in range(8):
         project.write(f"docs/{number}.md", f"more {number}")
     model.default = Response({"error": {"message": "no"}}, status)
-    assert len(project.run(*EACH, "--json", "--jobs", 1, exits=3).json_lines) == 12
+    assert len(project.run(*EACH, "--json", "--jobs", 1, "--retries", 0, exits=3).json_lines) == 12
     assert model.calls == calls
 
 
@@ -151,3 +151,72 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_does_not(project):
     project.start("run", *EACH, stderr=terminal).communicate()
     assert b"4/4" in os.read(screen, 65536)
     assert "\r" not in project.run(*EACH, "--refresh").stderr
+
+
+def test_links_lead_neither_out_of_the_project_nor_in_circles(project, model):
+    private = project.path / project.write("../home/private.md", "private")
+    for name, target in {"out.md": private, "loop": ".", "in.md": "c.md", "dangling.md": "dangling.md"}.items():
+        (project.path / "docs" / name).symlink_to(target)
+    result = project.run(*EACH, "--json")
+    assert answered(result) == [*NAMES, "docs/in.md"]
+    assert "left out docs/out.md" in result.stderr
+    assert "left out docs/loop" in result.stderr
+    project.write("de/.keep", "")
+    (project.path / "de/c.md").symlink_to(private)
+    project.run(*EACH, "--output-dir", "de", exits=2)
+    assert private.read_text() == "private"
+
+
+@pytest.mark.parametrize(
+    ("glob", "found"),
+    [
+        ("docs/**", NAMES),
+        ("*/*/d.md", NAMES[2:3]),
+        ("**/[cd].md", NAMES[1:3]),
+        ("app/[id]/p.txt", ["app/[id]/p.txt"]),
+        ("**/.h*/*", ["docs/.hidden/e.md"]),
+    ],
+)
+def test_globs(project, glob, found):
+    project.write("app/[id]/p.txt", "route")
+    project.write("docs/.hidden/e.md", "hidden")
+    assert answered(project.run(*EACH[:3], glob, "--json")) == found
+
+
+@pytest.mark.parametrize("glob", ["docs/deep/", "/deep"])
+def test_exclude_works_from_a_sub_folder(project, glob):
+    project.git("init")
+    assert answered(project.run(*EACH[:3], "**/*.md", "--exclude", glob, "--json", cwd="docs")) == ["a b.md", "c.md"]
+
+
+def test_a_run_with_no_answer_leaves_the_output_file_alone(project):
+    project.run(*EACH, "--offline", "--output", project.write("out.txt", "earlier"), exits=5)
+    assert (project.path / "out.txt").read_text() == "earlier"
+
+
+def test_items_that_always_fail_do_not_use_up_every_days_calls(project, model):
+    model.default = lambda request: completion("x", finish_reason="length" if request.prompt < "text 2" else "stop")
+    assert answered(project.run(*EACH, "--json", "--max-calls", 2, exits=5)) == []
+    assert answered(project.run(*EACH, "--json", "--max-calls", 2, exits=5)) == NAMES[2:]
+
+
+def test_a_limited_refresh_takes_the_oldest_first(project):
+    project.run(*EACH, "--jobs", 1)
+    for names in (NAMES[:2], NAMES[2:]):
+        assert answered(project.run(*EACH, "--json", "--refresh", "--max-calls", 2, exits=5)) == names
+
+
+def test_hits_are_asked_again_when_the_same_run_meets_a_new_model(project, model):
+    project.run(*EACH)
+    project.write(NAMES[0], "changed")
+    model.default = completion("newer", model="test-model-2")
+    assert {line["response"] for line in project.run(*EACH, "--json").json_lines} == {"newer"}
+
+
+def test_a_signal_ends_the_wait_for_a_retry(project, model):
+    model.default = Response({}, 503, {"Retry-After": "250"})
+    run = project.start("run", *EACH, "--jobs", 1)
+    assert b"retry 1" in run.stderr.readline()
+    run.terminate()
+    run.communicate(timeout=60)
+    assert (run.returncode, model.calls) == (130, 1)

@@ -108,3 +108,11 @@ def test_the_dry_run_shows_what_went_in_and_what_did_not(project, model):
     before = {path: path.stat().st_mtime_ns for path in project.cache.rglob("*")}
     assert f"{key}\nhit" in project.run(*arguments, "--explain-key", stdin="mail dev@corp.io").stdout
     assert before == {path: path.stat().st_mtime_ns for path in project.cache.rglob("*")}
+
+
+@pytest.mark.parametrize("finish_reason", ["length", "stop"])
+def test_a_reply_that_is_turned_down_still_shows_a_new_model_version(ask, project, model, finish_reason):
+    ask()
+    model.default = completion("", finish_reason=finish_reason, model="test-model-2")
+    project.run("--prompt", "Other", exits=4)
+    assert ask(None, "--explain-key")["reason"] == "model-changed"

@@ -5,7 +5,7 @@ import re
 import jsonschema
 import pytest
 
-from support.model_server import completion
+from support.model_server import Response, completion
 
 PACK = ("p.json", "--each", "*.txt", "--pack", "--json")
 
@@ -38,7 +38,7 @@ SHOUTED = [letter * 10 for letter in "ABCD"]
 
 
 def test_only_missed_items_are_packed_and_each_is_stored(project, model):
-    assert "4 of 4 would call, packed into 1 call" in project.run(*PACK[:-1], "--explain-key").stdout
+    assert "4 of 4 would call, in 1 call" in project.run(*PACK[:-1], "--explain-key").stdout
     assert answers(project.run(*PACK)) == SHOUTED
     assert (model.calls, len(project.entries())) == (1, 4)
     project.write("b.txt", "x")
@@ -93,3 +93,21 @@ def test_a_contract_with_references_keeps_its_meaning_in_a_pack(project, model):
     good = shout(model.requests[0])
     assert sent.is_valid({**good, "item1": {"answer": "a", "more": {"answer": "b"}}})
     assert not sent.is_valid({**good, "item1": {"answer": "a", "more": {"answer": 1}}})
+
+
+def test_a_repair_says_what_was_wrong(project, model):
+    model.script({f"item{number}": {"answer": number} for number in range(1, 5)})
+    assert answers(project.run(*PACK)) == SHOUTED
+    assert "is not of type 'string'" in model.requests[1].system
+
+
+def test_one_refused_item_does_not_fail_its_neighbours(project, model):
+    model.default = lambda asked: (
+        completion("", finish_reason="content_filter") if "dd" in asked.prompt else shout(asked)
+    )
+    assert answers(project.run(*PACK, exits=4)) == [*SHOUTED[:3], None]
+
+
+def test_a_pack_too_long_for_the_model_is_split(project, model):
+    model.script(Response({"error": {"message": "over the maximum context length"}}, 400))
+    assert answers(project.run(*PACK)) == SHOUTED

@@ -132,3 +132,43 @@ def test_labels_never_collide_with_the_diff(lines):
     table.labels = Labels([("a.py", [(f"+{line}", 100 + n) for n, line in enumerate(lines)])], [])
     restored = table.restore(table.mask(table.labels.text, "diff"))
     assert restored.split("\n") == [f"a.py:{100 + n} +{line}" for n, line in enumerate(lines)]
+
+
+PASSWORD = "Zq8x" + "Lm2Pv9Rt"
+
+
+@pytest.mark.parametrize(
+    ("template", "flags"),
+    [
+        ("{{ input }}", ["--var", f"db_password={PASSWORD}"]),
+        ("{{ deploy_token }} {{ input }}", ["--volatile", f"deploy_token={PASSWORD}"]),
+        ("password={{ x }} {{ input[:1] }}", ["--var", f"x={PASSWORD}"]),
+        ("https://u:{{x}}@host {{ input[:1] }}", ["--var", f"x={PASSWORD}"]),
+    ],
+)
+def test_a_secret_given_as_a_variable_is_masked_everywhere(project, model, template, flags):
+    result = project.run("--prompt", template, *flags, stdin=f"log in with {PASSWORD}")
+    assert PASSWORD not in model.requests[0].prompt + result.stdout + result.stderr
+
+
+def test_a_routes_key_is_masked_whatever_its_variable_is_called(project, model):
+    project.configure('[routes.team]\nmodel = "openai/m"\nkey_variable = "TEAM_LLM"')
+    assert PASSWORD not in project.run("--prompt", "{{ input }}", stdin=PASSWORD, env={"TEAM_LLM": PASSWORD}).stdout
+
+
+def test_a_secret_in_the_schema_is_refused(project):
+    project.write("p.json", {"prompt": "Hi", "schema": {"type": "object", "description": f"as in {TOKEN}"}})
+    assert "in the schema" in project.run("p.json", exits=2).stderr
+
+
+@pytest.mark.parametrize("reply", ["an maskierte-email-1@corp.io.", "mit [secret:gitlab-token #1]"])
+def test_a_mangled_placeholder_breaks_the_contract(project, model, reply):
+    model.default = reply
+    project.run("--prompt", f"to ops@corp.io with {TOKEN}", exits=4)
+
+
+def test_a_reply_stored_with_its_secret_restored_is_checked_again_without_it(project):
+    schema = {"type": "object", "properties": {"answer": {"type": "string", "pattern": "^glpat-"}}}
+    for secrets, exits in (("restore", 0), ("mask", 4)):
+        project.write("p.json", {"prompt": "{{ input }}", "secrets": secrets, "schema": schema})
+        project.run("p.json", stdin=TOKEN, exits=exits)

@@ -1,7 +1,7 @@
 """Reading what models really give, and asking for repairs."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 from hypothesis import given
@@ -11,6 +11,7 @@ from modelcache import jsontext
 from modelcache.contract import ANSWER, PLAIN_TEXT
 from modelcache.errors import ContractError
 from modelcache.replies import read_answer
+from support.model_server import completion
 
 GOOD, DRAFT = '{"answer": "good"}', '{"answer": "draft"}'
 
@@ -59,12 +60,41 @@ def test_nothing_is_guessed(text):
         read_answer(text, ANSWER)
 
 
-def test_plain_text_loses_its_thinking_and_nothing_else():
-    assert read_answer("<think>draft</think>\n\n```\ncode\n```", PLAIN_TEXT) == "```\ncode\n```"
-    assert (
-        read_answer("  It writes <think> and\n</think>\ntags.", PLAIN_TEXT)
-        == "  It writes <think> and\n</think>\ntags."
-    )
+@pytest.mark.parametrize(
+    ("prompt", "text", "answer"),
+    [
+        ("", "<think>draft</think>\n\n```\ncode\n```", "```\ncode\n```"),
+        ("", "draft</think>\n\nsix", "six"),
+        ("", "<think>a</think><think>draft</think>six", "six"),
+        ("", "<think>draft", None),
+        ("", "Well <think>draft</think> six", None),
+        ("Use <thinking> tags", "<thinking>draft</thinking>six", "six"),
+        ("What is </think>?", "<think>about </think>, draft</think>six", None),
+        ("One\n</think>\nTwo", "Eins\n</think>\nZwei", "Eins\n</think>\nZwei"),
+        (
+            "<thinking>One</thinking>Two",
+            "<think>draft</think><thinking>Eins</thinking>Zwei",
+            "<thinking>Eins</thinking>Zwei",
+        ),
+        ("<think>One</think>Two", "<think>draft</think><think>Eins</think>Zwei", None),
+    ],
+)
+def test_plain_text_loses_its_thinking_and_nothing_else(prompt, text, answer):
+    with nullcontext() if answer else pytest.raises(ContractError):
+        assert read_answer(text, PLAIN_TEXT, prompt) == answer
+
+
+def test_a_plain_text_contract_with_rules_is_stated_to_the_model(project, model):
+    model.script("bug\n")
+    project.write("p.json", {"prompt": "Classify", "schema": {"type": "string", "enum": ["bug", "feature"]}})
+    assert project.run("p.json").stdout == "bug\n"
+    assert '["bug","feature"]' in model.requests[0].system
+
+
+def test_odd_numbers_are_judged_only_in_the_answer(project, model):
+    project.write("p.json", {"prompt": "Count", "schema": {"type": "number", "multipleOf": 0.5}})
+    model.script("9" * 400, completion("1.5", logprob=float("-inf")))
+    assert project.run("p.json").json == 1.5
 
 
 markup = st.lists(st.sampled_from(["```", "```json\n", "<think>", "\n</think>\n", *'{}[]"\\\n:,1a', GOOD])).map("".join)

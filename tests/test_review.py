@@ -86,3 +86,22 @@ def test_the_last_runs_output_does_not_join_the_diff(repo, project, model):
     for _ in range(2):
         project.run("builtin:review", "--diff", "--output", "review.json", "--codequality", "quality.json")
     assert model.calls == 1
+
+
+@pytest.mark.parametrize("flags", [["--output", "a.py"], ["--each-file", "--output-dir", "."]])
+def test_a_file_under_review_is_never_written_over(repo, project, model, flags):
+    assert "is an input of this run" in project.run("builtin:review", "--diff", *flags, exits=2).stderr
+    assert model.calls == 0
+
+
+def test_a_cache_folder_in_the_work_tree_does_not_join_the_diff(repo, project, model):
+    (project.path / "cache").mkdir()
+    for _ in range(2):
+        project.run("builtin:review", "--diff", "--cache-dir", "cache")
+    assert model.calls == 1
+
+
+def test_two_labels_for_one_line_cannot_swallow_an_answer(repo, project, model):
+    project.write("p.json", {"prompt": "{{ diff }}", "schema": {"type": "object"}})
+    model.default = lambda request: dict.fromkeys(re.findall(r"(?m)^(@\d+) [-+]", request.prompt), "remark")
+    assert "stand for the same line" in project.run("p.json", "--diff", exits=4).stderr

@@ -243,3 +243,8 @@ def test_the_cache_can_be_moved(project):
     project.run("--prompt", "Hi", env={"MODELCACHE_DIR": "elsewhere"})
     assert project.run("--prompt", "Hi", "--cache-dir", "elsewhere", "--json").json["hit"]
     assert not project.cache.exists()
+
+
+def test_piped_text_that_the_prompt_ignores_is_pointed_out(project):
+    assert "stdin is ignored" in project.run("--prompt", "Summarise this", stdin="text").stderr
+    assert "warning" not in project.run("--prompt", "Summarise this", stdin="").stderr

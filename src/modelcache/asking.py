@@ -6,7 +6,7 @@ from typing import Any
 from modelcache import jsontext
 from modelcache.contract import check_value
 from modelcache.errors import ContractError
-from modelcache.placeholders.marks import marks_in
+from modelcache.placeholders.marks import marks_in, mistranslated_address
 from modelcache.providers import follow_up, to_wire
 from modelcache.providers.client import ModelClient
 from modelcache.providers.routes import Route
@@ -23,11 +23,11 @@ def ask_model(client: ModelClient, route: Route, question: Question, repairs: in
     while True:
         attempts.append(reply := client.complete(route, wire))
         try:
-            value = read_answer(reply.value, question.contract)
+            value = read_answer(reply.value, question.contract, question.prompt)
             check_answer(value, question, check)
         except ContractError as error:
             if len(attempts) > repairs:
-                raise broken_contract(error, len(attempts)) from None
+                raise broken_contract(error, len(attempts), reply.model) from None
             form = "the corrected text" if is_plain_text(question.contract) else "the corrected answer"
             wire = follow_up(route, wire, reply.value, f"That reply was rejected: {error}. Reply with {form} only.")
         else:
@@ -45,16 +45,18 @@ def check_answer(value: Any, question: Question, check: Check | None = None) -> 
         texts = [question.system, question.prompt, *jsontext.strings([question.parameters, question.contract])]
         if stray := used - marks_in(texts, question.label_prefix):
             raise ContractError(f"it has {min(stray)[:100]}, which is not a placeholder or label of the request")
+    if address := mistranslated_address(jsontext.strings(value), question.prompt):
+        raise ContractError(f"it has changed the placeholder {address}, which must be copied exactly")
     if check:
         check(value)
     elif question.contract is not None:
         check_value(value, question.contract)
 
 
-def broken_contract(cause: ContractError, replies: int) -> ContractError:
+def broken_contract(cause: ContractError, replies: int, model: str = "") -> ContractError:
     error = ContractError(
         f"the model's reply broke its contract{f' {replies} times' if replies > 1 else ''}: {cause}; "
         "nothing was stored. Try a stronger model or more --repairs"
     )
-    error.rejected = replies
+    error.rejected, error.model = replies, model
     return error

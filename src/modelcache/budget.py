@@ -33,9 +33,15 @@ class Budget:
                 self.calls -= 1
             self.check()
 
+    def pause(self, seconds: float) -> None:
+        """Wait before a retry, unless the run is stopped meanwhile."""
+        self._stopped.wait(seconds)
+
     def check(self) -> None:
         if self._why_stopped:
-            raise type(self._why_stopped)(str(self._why_stopped))
+            error = type(self._why_stopped)(str(self._why_stopped))
+            error.was_asked = False
+            raise error
         if self.calls_left == 0:
             raise UnansweredError(f"--max-calls {self._max_calls} is spent; run again to go on from here")
 

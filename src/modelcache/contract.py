@@ -85,6 +85,8 @@ def _worst_error(value: Any, contract: Schema) -> Any:
         return best_match(_validator(jsontext.dumps(contract)).iter_errors(value))
     except RecursionError:
         raise UsageError("the schema is not valid: a $ref leads back to itself without end") from None
+    except OverflowError:
+        raise ContractError("it has a number that is too large to check") from None
 
 
 def _place(path: Any) -> str:

@@ -102,5 +102,6 @@ class DirectBackend:
                 connections=run.jobs,
                 before_request=run.budget.spend,
                 warn=run.warn,
+                pause=run.budget.pause,
             )
             return self._client

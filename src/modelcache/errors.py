@@ -7,6 +7,8 @@ class ModelcacheError(Exception):
     """A failure whose message is one line that names the cause and, where there is one, the remedy."""
 
     exit_code = 1
+    # False for a failure that an item of a fan-out only shares with an earlier one.
+    was_asked = True
 
 
 class UsageError(ModelcacheError):
@@ -32,7 +34,11 @@ class CallError(ModelcacheError):
 
 
 class UnreachableError(CallError):
-    """The server cannot be reached or does not accept the key, so other questions would fare no better."""
+    """The server is down, too slow, or refuses the key or the model, so other questions may fare no better."""
+
+
+class TooLongError(CallError):
+    """The server refuses a prompt of this length."""
 
 
 class ReplyError(ModelcacheError):
@@ -41,6 +47,8 @@ class ReplyError(ModelcacheError):
     exit_code = 4
     # How many replies were turned down in all, repairs included.
     rejected = 1
+    # The model version that the provider reported, or "".
+    model = ""
 
 
 class CutOffError(ReplyError):

@@ -11,13 +11,13 @@ from modelcache.limits import MAX_NESTING
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
-def loads(text: str) -> Any:
-    """Parse strictly: NaN, duplicate keys, half characters and nesting past the limit all raise ValueError."""
+def loads(text: str, *, strict: bool = True) -> Any:
+    """Half characters and nesting past the limit raise ValueError. If `strict`, so do NaN and duplicate keys."""
     check_nesting(text)
-    value = STRICT_DECODER.decode(text)
+    value = STRICT_DECODER.decode(text) if strict else json.loads(text)
     if "\\ud" in text or "\\uD" in text:
         try:
-            dumps(value).encode()
+            "".join(strings(value)).encode()
         except UnicodeEncodeError:
             raise ValueError("a \\u escape is half of a surrogate pair") from None
     return value
@@ -58,13 +58,13 @@ def strings(value: Any) -> Iterator[str]:
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy with `change` applied to every string, keys included."""
+    """A copy with `change` applied to every string, keys included. Keys that become equal raise ValueError."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):
         return [map_strings(item, change) for item in value]
     if isinstance(value, dict):
-        return {change(name): map_strings(item, change) for name, item in value.items()}
+        return _unique_keys([(change(name), map_strings(item, change)) for name, item in value.items()])
     return value
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from modelcache import jsontext
 from modelcache.asking import ask_model, broken_contract, check_answer
-from modelcache.errors import ContractError, CutOffError, ModelcacheError
+from modelcache.errors import ContractError, ModelcacheError, ReplyError, TooLongError
 from modelcache.providers import to_wire
 from modelcache.providers.client import ModelClient
 from modelcache.providers.routes import Route
@@ -40,12 +40,14 @@ def plan_packs(tasks: Sequence[Task], max_bytes: int) -> list[list[int]]:
     return packs
 
 
-def ask_pack(client: ModelClient, route: Route, tasks: dict[int, Task], repairs: int, deliver: Deliver) -> None:
+def ask_pack(
+    client: ModelClient, route: Route, tasks: dict[int, Task], repairs: int, deliver: Deliver, complaint: str = ""
+) -> None:
     """Call `deliver` once for each task, as soon as its reply or its failure is known."""
     try:
-        results = _call(client, route, tasks, repairs)
+        results = _call(client, route, tasks, repairs, complaint)
     except ModelcacheError as error:
-        if isinstance(error, CutOffError) and len(tasks) > 1:
+        if isinstance(error, ReplyError | TooLongError) and len(tasks) > 1:  # Too much, or one item was refused.
             items = list(tasks.items())
             for half in (items[: len(items) // 2], items[len(items) // 2 :]):
                 ask_pack(client, route, dict(half), repairs, deliver)
@@ -62,15 +64,18 @@ def ask_pack(client: ModelClient, route: Route, tasks: dict[int, Task], repairs:
         else:
             deliver(position, broken_contract(result, 1))
     if again:
-        ask_pack(client, route, again, repairs - 1, deliver)
+        complaint = f"An earlier reply was rejected: {results[next(iter(again))]}. Avoid that."
+        ask_pack(client, route, again, repairs - 1, deliver, complaint)
 
 
-def _call(client: ModelClient, route: Route, tasks: dict[int, Task], repairs: int) -> dict[int, Reply | ContractError]:
+def _call(
+    client: ModelClient, route: Route, tasks: dict[int, Task], repairs: int, complaint: str
+) -> dict[int, Reply | ContractError]:
     if len(tasks) == 1:
         ((position, task),) = tasks.items()
-        return {position: ask_model(client, route, task.question, repairs, task.check)}
+        return {position: ask_model(client, route, _told(task.question, complaint), repairs, task.check)}
     named = {f"item{number}": task for number, task in enumerate(tasks.values(), 1)}
-    question = _packed_question(named)
+    question = _told(_packed_question(named), complaint)
     reply = client.complete(route, to_wire(question, route))
     try:
         answers = read_answer(reply.value, question.contract)
@@ -81,6 +86,10 @@ def _call(client: ModelClient, route: Route, tasks: dict[int, Task], repairs: in
     return {
         position: _item_reply(answers, name, named[name], share) for position, name in zip(tasks, named, strict=True)
     }
+
+
+def _told(question: Question, complaint: str) -> Question:
+    return question._replace(system=with_notes(question.system, [complaint])) if complaint else question
 
 
 def _item_reply(answers: Any, name: str, task: Task, share: Reply) -> Reply | ContractError:

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from modelcache.entry import CLOCK_SKEW, BadEntryError, Entry, decode_entry
-from modelcache.errors import ContractError, ModelcacheError, StoreError, UnansweredError
+from modelcache.errors import ContractError, ModelcacheError, ReplyError, StoreError, UnansweredError
 from modelcache.outcome import Miss, Outcome, what_changed
 from modelcache.policy import Policy
 from modelcache.question import Reply
@@ -66,15 +66,16 @@ class Pipeline:
 
     def settle(self, ask: Ask, looked: Outcome, reply: Reply | ModelcacheError) -> Outcome:
         """End a claimed miss with the call's result, and store the reply if it may be stored."""
-        if isinstance(reply, ModelcacheError):
-            return looked._replace(error=reply)
         request, now = ask.request, time.time()
+        if isinstance(reply, ModelcacheError):
+            if isinstance(reply, ReplyError):
+                self._note_version(request, reply.model, now)
+            return looked._replace(error=reply)
+        self._note_version(request, reply.model, now)
         outcome = looked._replace(reply=reply, created_at=0.0)
         if reply.uncacheable:
             outcome = outcome._replace(miss=Miss("uncacheable", reply.uncacheable))
         try:
-            if reply.model:
-                self._store.note_version(request.route_id, reply.model, now)
             if not (ask.policy.uncacheable or reply.uncacheable):
                 entry = Entry(request.key, now, ask.policy.max_age, ask.prompt, request.route, reply, request.parts())
                 self._store.save(entry)
@@ -83,12 +84,21 @@ class Pipeline:
             self._warn(str(error))
         return outcome
 
+    def _note_version(self, request: Request, version: str, now: float) -> None:
+        try:
+            if version:
+                self._store.note_version(request.route_id, version, now)
+        except StoreError as error:
+            self._warn(str(error))
+
     def _look(self, ask: Ask, versions: dict[str, dict[str, float]]) -> Outcome:
         key, entry = ask.request.key, None
         if ask.policy.uncacheable:
             miss: Miss | None = Miss("uncacheable", ask.policy.uncacheable)
         elif ask.policy.refresh:
             miss = Miss("refresh", "a fresh answer was asked for")
+            with suppress(BadEntryError, StoreError):
+                entry = self._load(key)  # Only for its date, so that a limited run refreshes the oldest first.
         else:
             try:
                 entry = self._load(key)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-MAX_STORED_TEMPERATURE = 0.3
+_HIGHEST_STORED = {"temperature": 0.3, "n": 1, "candidateCount": 1, "candidate_count": 1}
 
 
 class Policy(NamedTuple):
@@ -16,9 +16,9 @@ class Policy(NamedTuple):
 
 def why_sampled(parameters: Mapping[str, Any]) -> str:
     """Why a call is creative, so that repeating its answer would be wrong; empty when it is not."""
-    nested = parameters.get("generationConfig")
+    nested = parameters.get("generationConfig") or parameters.get("generation_config")
     for table in (parameters, nested if isinstance(nested, dict) else {}):
-        for name, highest in (("temperature", MAX_STORED_TEMPERATURE), ("n", 1), ("candidateCount", 1)):
+        for name, highest in _HIGHEST_STORED.items():
             if name in table and _number(table[name]) > highest:
                 return f"{name} {_number(table[name]):g} is above {highest}, so the reply is sampled and not stored"
     return ""

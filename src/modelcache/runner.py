@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from modelcache.backend import Backend, Batch, RunContext
 from modelcache.contract import check_schema
-from modelcache.errors import QuotaError, TemplateError, UnreachableError, UsageError
+from modelcache.errors import ContractError, ModelcacheError, QuotaError, TemplateError, UnreachableError, UsageError
 from modelcache.outcome import Outcome
+from modelcache.stores.folder import FolderStore
+from modelcache.stores.recent import Recent
 from modelcache.task import Task, TaskMaker, Value
 
-# Items in a row that find the server down or the key refused. One alone may be that item's bad luck.
-GIVE_UP_AFTER = 5
+# Items in a row that find the server down or the key refused. A few may be those items' bad luck.
+GIVE_UP_AFTER = 10
 
 # The misses of one call, by their position in the results.
 _Misses = dict[int, tuple[Task, Outcome]]
@@ -50,26 +52,47 @@ class Runner:
             check_schema(self._run.prompt.schema, self._run.prompt.name)
 
     def batches(self) -> list[_Misses]:
-        """The most urgent first."""
-        misses = [(n, (task, outcome)) for n, (task, outcome) in enumerate(self.results) if task and outcome.needs_call]
-        misses.sort(key=lambda miss: _urgency(miss[1][1]))
-        return [dict(misses[n] for n in batch) for batch in self._backend.plan([miss for _, miss in misses])]
+        """The calls to make, the most urgent first. Of several items with one key, only the first is in one."""
+        misses: dict[object, tuple[int, tuple[Task, Outcome]]] = {}
+        for position, (task, outcome) in enumerate(self.results):
+            if task and outcome.needs_call:
+                misses.setdefault(position if task.policy.uncacheable else outcome.key, (position, (task, outcome)))
+        ordered = list(misses.values())
+        if len(ordered) > 1:
+            recent = FolderStore(self._run.cache_dir).recent
+            ordered.sort(key=lambda miss: _urgency(miss[1][1], recent))
+        planned = self._backend.plan([miss for _, miss in ordered])
+        return [dict(sorted(ordered[n] for n in batch)) for batch in planned]
 
     def answer(self, on_progress: Callable[[int], None]) -> None:
         """Answer the misses, telling `on_progress` how many more are done, and count the run."""
         try:
-            waiting = self.batches()
-            while waiting:
-                # Start no more than --max-calls can pay for, or a less urgent item could take the last call.
-                count = self._run.budget.calls_left or len(waiting)
-                for done in self._answer_in_parallel(waiting[:count]):
-                    on_progress(done)
-                waiting = waiting[count:]
+            hits = {n: task for n, (task, outcome) in enumerate(self.results) if task and outcome.hit}
+            self._answer_misses(on_progress)
+            if hits and len({outcome.reply.model for _, outcome in self.results if outcome.reply}) > 1:
+                # A live reply may just have shown that the hits came from an older model.
+                for (position, task), outcome in zip(hits.items(), self._backend.look([*hits.values()]), strict=True):
+                    self.results[position] = Result(task, outcome)
+                self._answer_misses(lambda _done: None)
         finally:
-            if counted := [
-                outcome for _, outcome in self.results if outcome.key and not isinstance(outcome.error, UsageError)
-            ]:
+            outcomes = (outcome for _, outcome in self.results)
+            if counted := [each for each in outcomes if each.key and not isinstance(each.error, UsageError)]:
                 self._backend.record(counted)
+
+    def _answer_misses(self, on_progress: Callable[[int], None]) -> None:
+        waiting = self.batches()
+        asked = [position for batch in waiting for position in batch]
+        while waiting:
+            # Start no more than --max-calls can pay for, or a less urgent item could take the last call.
+            count = self._run.budget.calls_left or len(waiting)
+            for done in self._answer_in_parallel(waiting[:count]):
+                on_progress(done)
+            waiting = waiting[count:]
+        by_key = {self.results[position].outcome.key: self.results[position].outcome for position in asked}
+        for position, (task, outcome) in enumerate(self.results):
+            if task and outcome.needs_call:
+                self.results[position] = Result(task, _shared(task, outcome, by_key[outcome.key]))
+                on_progress(1)
 
     def _make(self, maker: TaskMaker, item: Item) -> Task | Outcome:
         try:
@@ -81,7 +104,12 @@ class Runner:
 
     def _answer(self, batch: _Misses) -> int:
         misses: Batch = list(batch.values())
-        for position, outcome in zip(batch, self._backend.answer(misses), strict=True):
+        try:
+            self._run.budget.check()
+            outcomes = self._backend.answer(misses)
+        except ModelcacheError as error:
+            outcomes = [looked._replace(error=error) for _, looked in misses]
+        for position, outcome in zip(batch, outcomes, strict=True):
             self.results[position] = self.results[position]._replace(outcome=outcome)
             self._unreachable = self._unreachable + 1 if isinstance(outcome.error, UnreachableError) else 0
             if outcome.error and (isinstance(outcome.error, QuotaError) or self._unreachable >= GIVE_UP_AFTER):
@@ -102,6 +130,17 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
 
-def _urgency(outcome: Outcome) -> tuple[bool, float]:
-    """Items that were never answered, then those that changed, then the oldest: so --max-calls always gets further."""
-    return outcome.miss is None or outcome.miss.reason != "new", outcome.created_at
+def _shared(task: Task, looked: Outcome, answered: Outcome) -> Outcome:
+    """The outcome of an item that asks the same as one that was just dealt with."""
+    if not answered.reply:
+        return looked._replace(error=answered.error)
+    try:
+        task.recheck(answered.reply.value)
+    except ContractError as error:
+        return looked._replace(error=error)
+    return answered._replace(item=looked.item, miss=None, reply=answered.reply._replace(rejected=0))
+
+
+def _urgency(outcome: Outcome, recent: Recent) -> tuple[float, bool, float]:
+    """Never answered, then changed, then the oldest, and last what failed before: so a limited run gets further."""
+    return recent.failed_at(outcome.key), outcome.miss is None or outcome.miss.reason != "new", outcome.created_at

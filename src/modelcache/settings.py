@@ -129,8 +129,10 @@ def _usual_config_path() -> str:
 
 
 def _load_config(path: str | None) -> dict[str, Any]:
-    if path is None and not os.path.exists(path := _usual_config_path()):
-        return {}
+    if path is None:
+        path = _usual_config_path()
+        if not os.path.exists(path):
+            return {}
     import tomllib
 
     try:

@@ -19,6 +19,8 @@ from modelcache.request import part_digest
 PLACEHOLDER_NOTE = "Marks like [volatile:...] and [secret:...] stand for hidden text. Copy one exactly if you need it."
 LABEL_NOTE = "Each diff line starts with a label, {prefix} and a number. Refer to a line by its label alone."
 
+_LONGEST_PASSWORD = 200
+
 # A text, or a diff whose lines are still to be labelled.
 Value = str | Sequence[NumberedFile]
 
@@ -57,18 +59,23 @@ class Task(NamedTuple):
     def recheck(self, value: Any) -> None:
         """Check a stored reply, which met the contract with another run's values."""
         restored = self.placeholders.restore(value)
-        if not contract.surely_still_meets(value, restored, self.contract):
+        # The run that stored it may have put secrets back, and so never have checked their placeholders.
+        shows_placeholder = self.placeholders.counts and any(
+            map(self.placeholders.holds_secret, jsontext.strings(restored))
+        )
+        if shows_placeholder or not contract.surely_still_meets(value, restored, self.contract):
             contract.check_restored(value, restored, self.contract)
 
 
 class TaskMaker:
     """Masks the templates once, and then each item's inputs. The prompt already has the flags applied."""
 
-    def __init__(self, prompt: Prompt, policy: Policy, structured_output: str | None, env: Mapping[str, str]) -> None:
+    def __init__(self, prompt: Prompt, policy: Policy, structured_output: str | None, scanner: SecretScanner) -> None:
         self.prompt = prompt
-        scanner = SecretScanner(env)
-        for _, _, kind in scanner.find(jsontext.dumps(prompt.parameters)):
-            raise UsageError(f"the parameters hold a secret ({kind}), and they are sent as written; remove it")
+        self._scanner = scanner
+        for name, value in (("parameters", prompt.parameters), ("schema", prompt.schema)):
+            for _, _, kind in scanner.find(jsontext.dumps(value)):
+                raise UsageError(f"there is a secret ({kind}) in the {name}, which must be sent as written; remove it")
         self._shared = Placeholders(scanner, prompt.volatile_patterns, prompt.secrets, prompt.emails)
         self.template = Template(prompt, lambda text, source: self._shared.mask(text, source, is_input=False))
         self._policy = policy._replace(uncacheable=policy.uncacheable or _why_uncacheable(prompt))
@@ -85,7 +92,7 @@ class TaskMaker:
             if name in self.prompt.volatile:
                 self._volatile[name] = value
             else:
-                self._masked[name] = _mask_variable(self._shared, name, value)
+                self._masked[name] = self._mask_variable(self._shared, name, value)
 
     def make(self, item: str, values: Mapping[str, Value]) -> Task:
         placeholders = self._shared.fork()
@@ -124,6 +131,20 @@ class TaskMaker:
             item, question, system, notes, prompt.schema, policy, placeholders, self.template, variables, exposed
         )
 
+    def _mask_variable(self, placeholders: Placeholders, name: str, value: str) -> str:
+        if is_secret_variable(name, value) or self._is_secret_in_place(name, value):
+            return placeholders.hide(value, SECRET, "variable", f"the variable {name}")
+        return placeholders.mask(value, f"the variable {name}")
+
+    def _is_secret_in_place(self, name: str, value: str) -> bool:
+        """Whether the template makes a secret of the value, as password={{ x }} does."""
+        if not 0 < len(value) <= _LONGEST_PASSWORD:
+            return False
+        source = "\n".join([*self.template.system_sources, *self.template.prompt_sources])
+        filled = source.replace(f"{{{{{name}}}}}", f"{{{{ {name} }}}}").replace(f"{{{{ {name} }}}}", value)
+        is_covered = any(value in filled[start:end] for start, end, _ in self._scanner.find(filled))
+        return is_covered and not self._scanner.find(value)  # A token that is known by its shape keeps its kind.
+
     def _render(self, variables: Mapping[str, str], placeholders: Placeholders) -> tuple[str, str]:
         return self.template.render(variables, lambda text, source: placeholders.mask(text, source, is_input=False))
 
@@ -140,7 +161,7 @@ class TaskMaker:
             if not rendered or tuple(self._fill(text, marks) for text in rendered) != truth:
                 del marks[name]
         exposed = tuple(name for name in self._volatile if name not in marks)
-        variables.update({name: _mask_variable(placeholders, name, self._volatile[name]) for name in exposed})
+        variables.update({name: self._mask_variable(placeholders, name, self._volatile[name]) for name in exposed})
         variables.update({name: placeholders.hide_variable(name, self._volatile[name]) for name in marks})
         return exposed
 
@@ -160,12 +181,6 @@ class TaskMaker:
 
 def with_notes(system: str, notes: Sequence[str]) -> str:
     return "\n\n".join(filter(None, (system, *notes))) if notes else system
-
-
-def _mask_variable(placeholders: Placeholders, name: str, value: str) -> str:
-    if is_secret_variable(name, value):
-        return placeholders.hide(value, SECRET, "variable", f"the variable {name}")
-    return placeholders.mask(value, f"the variable {name}")
 
 
 def _why_uncacheable(prompt: Prompt) -> str:

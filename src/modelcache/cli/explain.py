@@ -22,7 +22,7 @@ def explain(results: Sequence[Result], backend: Backend, calls: int, unused: Seq
     would_call = sum(result.outcome.needs_call for result in results)
     headline = f"{would_call:,} of {len(results):,} would call"
     if calls != would_call:
-        headline += f", packed into {plural(calls, 'call')}"
+        headline += f", in {plural(calls, 'call')}"
     if as_json:
         for result in results:
             canonical = backend.explain(result.task)[0] if result.task and result.outcome.key else None

@@ -1,16 +1,18 @@
 """From the flags to the variables that all items share, and the items themselves."""
 
 import os
+import stat
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import BinaryIO
 
+from modelcache.backend import RunContext
 from modelcache.cli import console
 from modelcache.cli.run_flags import RunFlags
 from modelcache.errors import UsageError
-from modelcache.files import open_input, read_stream, read_text
+from modelcache.files import open_input, project_root, read_stream, read_text
 from modelcache.runner import Item
 from modelcache.task import TaskMaker, Value
 
@@ -25,16 +27,19 @@ def pairs(flag: str, arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 class Inputs:
-    def __init__(self, flags: RunFlags, maker: TaskMaker, env: Mapping[str, str], say: Callable[[str], None]) -> None:
-        self._flags, self._prompt, self._template, self._env, self._say = flags, maker.prompt, maker.template, env, say
+    def __init__(self, flags: RunFlags, maker: TaskMaker, run: RunContext, say: Callable[[str], None]) -> None:
+        self._flags, self._prompt, self._template, self._say = flags, maker.prompt, maker.template, say
+        self._env = run.settings.env
+        written = (flags.output, flags.output_dir, flags.codequality, flags.markdown, run.cache_dir)
+        self._outputs = [path for path in written if path]
         self.variables: dict[str, str] = {}
         # Empty when there is nothing to ask.
         self.items: list[Item] = []
         # Each item's path below --output-dir.
         self.output_names: dict[str, str] = {}
         # Every file that is read, so that none is written over.
-        self.files = [path for path in (flags.input, flags.diff_file, flags.job_log, self._prompt.path) if path]
-        self.files += self._template.included_files
+        named = (flags.input, flags.diff_file, flags.job_log, self._prompt.path, self._prompt.schema_path)
+        self.files = [*filter(None, named), *self._template.included_files]
         self.left_out: list[tuple[str, str]] = []
         self._filled_by: dict[str, str] = {}
         self._stdin_is_read = False
@@ -72,6 +77,8 @@ class Inputs:
         diff_name = self._target("--diff", "diff", "input") if flags.diff or flags.diff_file is not None else None
         if "input" in self._template.variables and "input" not in self._filled_by:
             values.update(self._piped_input())
+        if not self._filled_by and not self._stdin_is_read and _stdin_holds_text():
+            console.warn(f"stdin is ignored, since {self._prompt.name} never uses {{{{ input }}}}")
         if diff_name is None:
             self.items = [Item("", lambda: values)]
         else:
@@ -107,13 +114,14 @@ class Inputs:
 
         flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
         if flags.diff_file is None:
-            outputs = [path for path in (flags.output, flags.output_dir, flags.codequality, flags.markdown) if path]
-            change = read_diff(flags.base, flags.head, exclude, self._env, outputs=outputs)
+            change = read_diff(flags.base, flags.head, exclude, self._env, self._outputs)
         else:
             with self._open(flags.diff_file) as stream:
                 change = read_patch(stream.read(MAX_DIFF_BYTES + 1), _describe(flags.diff_file), exclude)
         self._say(f"diff: {change.range}")
         self._leave_out(change.left_out)
+        root = project_root()
+        self.files += [os.path.join(root, file.path) for file in change.files]
         if flags.each_file:
             self._claim("path", "--each-file")
             self.output_names = {file.path: file.path for file in change.files}
@@ -128,7 +136,7 @@ class Inputs:
         name = self._target("--each", "input")
         self._claim("path", "--each")
         self._read_commits()
-        self.output_names, left_out = find_files(flags.each, [*self._prompt.exclude, *flags.exclude], flags.output_dir)
+        self.output_names, left_out = find_files(flags.each, [*self._prompt.exclude, *flags.exclude], self._outputs)
         self._leave_out(left_out)
         self.files += self.output_names
 
@@ -170,6 +178,16 @@ class Inputs:
             raise UsageError("stdin can fill only one input; give the other as a file")
         self._stdin_is_read = True
         return nullcontext(sys.stdin.buffer) if sys.stdin else open_input(os.devnull)
+
+
+def _stdin_holds_text() -> bool:
+    """Found without reading, since the text may be meant for a loop around this command."""
+    if sys.platform == "win32" or not sys.stdin or not stat.S_ISFIFO(os.fstat(0).st_mode):
+        return False
+    import fcntl
+    import termios
+
+    return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
 
 
 def _describe(path: str) -> str:

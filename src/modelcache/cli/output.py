@@ -39,7 +39,7 @@ class Output:
                     values[position] = self._deliverable(result)
             except ModelcacheError as error:
                 checked[position] = result._replace(outcome=result.outcome._replace(error=error))
-        if (self._flags.fans_out and (self._flags.as_json or not self._item_files)) or not results or values:
+        if values or not results or (self._flags.fans_out and self._flags.as_json):
             text, is_json = self._text(checked, values)
             if self._file is not None:
                 write_file(self._file, text)
@@ -114,6 +114,8 @@ def check_targets(targets: Iterable[str], inputs: Sequence[str]) -> None:
             raise UsageError(f"cannot write to {target!r}, which is a folder; name a file")
         if identity := _identity(target):
             existing[identity] = target
+        elif not os.path.isdir(folder := _nearest_existing(target)):
+            raise UsageError(f"cannot write {target}: {folder} is not a folder")
     for path in inputs if existing else ():
         if (identity := _identity(0 if path == "-" else path)) in existing:
             raise UsageError(f"{existing[identity]} is an input of this run; write the output somewhere else")
@@ -142,10 +144,17 @@ def _identity(path: str | int) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
+def _nearest_existing(path: str) -> str:
+    folder = os.path.dirname(path) or "."
+    return folder if folder == path or os.path.exists(folder) else _nearest_existing(folder)
+
+
 def _item_files(folder: str, names: dict[str, str]) -> dict[str, str]:
     owners: dict[str, str] = {}
+    inside = os.path.join(os.path.realpath(folder), "")
     for item, name in names.items():
-        if os.path.isabs(name) or {"..", ".git"} & set(name.replace(os.sep, "/").split("/")):
+        target = os.path.realpath(os.path.join(inside, name))
+        if not target.startswith(inside) or ".git" in target.removeprefix(inside).split(os.sep):
             raise UsageError(f"the output for {item} would not be an ordinary file in --output-dir; --exclude it")
         if owners.setdefault(name, item) != item:
             raise UsageError(f"{owners[name]} and {item} would both be written to {name}; give them separate runs")

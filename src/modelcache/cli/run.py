@@ -14,6 +14,7 @@ from modelcache.cli.gather import Inputs, pairs
 from modelcache.cli.output import Output
 from modelcache.cli.run_flags import RunFlags, with_flags
 from modelcache.errors import UsageError
+from modelcache.placeholders.secrets import SecretScanner
 from modelcache.policy import Policy
 from modelcache.prompt.file import Prompt, inline_prompt, load_prompt
 from modelcache.runner import Runner
@@ -54,9 +55,9 @@ def _run(flags: RunFlags, publisher: "Publisher | None") -> int:
     say = console.status if not flags.quiet else lambda _message: None
     run = _context(flags, Settings(os.environ))
     env = run.settings.env
-    maker = TaskMaker(run.prompt, _policy(flags, run), flags.structured_output, env)
+    maker = TaskMaker(run.prompt, _policy(flags, run), flags.structured_output, _scanner(flags, run.settings))
     backend = open_backend(run, flags.explain_key)
-    inputs = Inputs(flags, maker, env, say)
+    inputs = Inputs(flags, maker, run, say)
     output = Output(flags, run.prompt.schema, inputs)
     if publisher:
         publisher.prepare(run.prompt, inputs)
@@ -118,6 +119,14 @@ def _parameter(name: str, text: str) -> Any:
         if text.isalpha() and text.islower() and text not in ("nan", "inf"):
             return text
         raise UsageError(f"""--param {name}: the value is not JSON ({error}); write 0.2, true or '"text"'""") from None
+
+
+def _scanner(flags: RunFlags, settings: Settings) -> SecretScanner:
+    """Knows the secrets of the environment, of the command line, and each route's key whatever its name."""
+    given = {f"_{name}": value for name, value in [*pairs("--var", flags.var), *pairs("--volatile", flags.volatile)]}
+    names = [str(route.get("key_variable")) for route in settings.get("routes").values() if isinstance(route, dict)]
+    keys = {f"{name}_API_KEY": settings.env[name] for name in names if name in settings.env}
+    return SecretScanner({**settings.env, **given, **keys})
 
 
 def _policy(flags: RunFlags, run: RunContext) -> Policy:

@@ -19,7 +19,8 @@ _DATE_OR_EPOCH = r"\d{4}-\d\d-\d\d|1\d{9}(?:\d{3}|\.\d+)?|20\d{6}[T_-]?\d{4,6}Z?
 def detail(outcome: Outcome) -> str:
     if outcome.miss:
         return outcome.miss.detail
-    return f"answered {format_duration(max(0, time.time() - outcome.created_at))} ago" if outcome.hit else "not asked"
+    age = max(0, time.time() - outcome.created_at) if outcome.created_at else 0
+    return f"answered {format_duration(age)} ago" if outcome.hit else "not asked"
 
 
 def verdict(outcome: Outcome) -> str:

@@ -30,10 +30,21 @@ def pattern(label_prefix: str = "") -> re.Pattern[str]:
 
 
 def marks_in(texts: Iterable[str], label_prefix: str = "") -> set[str]:
-    """Every placeholder and label in the texts."""
+    """Every placeholder and label in the texts, and whatever starts like a placeholder."""
     found: set[str] = set()
     for text in texts:
         if label_prefix or may_hold_placeholder(text):
             for match in pattern(label_prefix).finditer(text):
                 found.update([label_prefix + number for number in match.groups() if number] or [match[0].lower()])
+            found.update(re.findall(r"\[(?:secret|volatile):[\w#-]*\]?", text.lower(), re.ASCII))
     return found
+
+
+def mistranslated_address(texts: Iterable[str], prompt: str) -> str:
+    """A stand-in of the prompt that the texts give with its number and domain, but in other words."""
+    if EMAIL_START not in prompt:
+        return ""
+    word, ending = EMAIL_START[:-1], r"-\d{1,9}@[\w.-]*\w"
+    given = set(re.findall(rf"{word}({ending})", prompt))
+    found = (end for text in texts for end in re.findall(rf"(?i)(?<!{word}){ending}", text))
+    return next((word + end for end in found if end in given), "")

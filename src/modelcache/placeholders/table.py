@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from modelcache import jsontext
-from modelcache.errors import UsageError
+from modelcache.errors import ContractError, UsageError
 from modelcache.placeholders import marks
 from modelcache.placeholders.emails import find_emails
 from modelcache.placeholders.labels import Labels
@@ -75,8 +75,7 @@ class Placeholders:
 
     def hide_variable(self, name: str, value: str) -> str:
         """The placeholder of a volatile variable. It is named after the variable, whatever its value."""
-        scratch = self.fork()
-        printable = scratch.restore(scratch.mask(value, f"the variable {name}", is_input=False))
+        printable = self.restore(self.mask(value, f"the variable {name}", is_input=False))
         placeholder = f"{marks.VOLATILE_START}{name}]"
         if not name.isascii() or self._is_taken(placeholder):
             self._given.pop((VOLATILE, printable), None)
@@ -104,7 +103,10 @@ class Placeholders:
                 return text
             return marks.pattern(self.labels.prefix if self.labels else "").sub(original, text)
 
-        return jsontext.map_strings(value, restore_text)
+        try:
+            return jsontext.map_strings(value, restore_text)
+        except ValueError:
+            raise ContractError("two of its keys stand for the same line or text; join their values") from None
 
     def holds_secret(self, text: str) -> bool:
         return any(name.startswith(marks.SECRET_START) and name in self._originals for name in marks.marks_in([text]))

@@ -37,6 +37,8 @@ class Prompt(NamedTuple):
     secrets: str = "mask"
     emails: str = "mask"
     exclude: Sequence[str] = ()
+    # The file that `schema` was read from, if it has one.
+    schema_path: str | None = None
 
 
 def inline_prompt(text: str) -> Prompt:
@@ -60,8 +62,11 @@ def load_prompt(reference: str) -> Prompt:
     fields.pop("$schema", None)
     if "prompt" not in fields:
         raise UsageError(f'{reference}: the field "prompt" is missing')
-    if isinstance(fields.get("schema"), str):
-        fields["schema"] = _named_schema(fields["schema"], folder, reference)
+    if isinstance(schema := fields.get("schema"), str) and schema.startswith(BUILTIN):
+        fields["schema"] = _builtin_schema(schema, reference)
+    elif isinstance(schema, str):
+        fields["schema_path"] = path_inside(folder, schema, f"{reference}: schema")
+        fields["schema"] = _read_object(fields["schema_path"])
     return Prompt(name, path, folder, **fields)
 
 
@@ -106,9 +111,7 @@ def _read_object(path: str) -> dict[str, Any]:
     return value
 
 
-def _named_schema(name: str, folder: str, source: str) -> Schema:
-    if not name.startswith(BUILTIN):
-        return _read_object(path_inside(folder, name, f"{source}: schema"))
+def _builtin_schema(name: str, source: str) -> Schema:
     if name != "builtin:findings":
         raise UsageError(f"{source}: there is no schema {name}; the built-in one is builtin:findings")
     return contract.FINDINGS

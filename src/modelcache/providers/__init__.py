@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from modelcache.providers.protocol import WireProtocol
 
 _CONTRACT_STATEMENT = "Reply with one JSON value and nothing else. It must be valid under this JSON Schema:\n"
+_TEXT_STATEMENT = "Reply with plain text, not JSON and not in quotes. The text must be valid under this JSON Schema:\n"
 
 
 class Wire(NamedTuple):
@@ -38,6 +39,8 @@ def to_wire(question: Question, route: Route) -> Wire:
         stated = jsontext.canonical(question.contract)
         system = "\n\n".join(filter(None, (system, _CONTRACT_STATEMENT + stated)))
         contract = None if mode == "off" else json.loads(stated)
+    elif question.contract is not None and len(question.contract) > 1:
+        system = "\n\n".join(filter(None, (system, _TEXT_STATEMENT + jsontext.canonical(question.contract))))
     parameters = json.loads(jsontext.canonical(question.parameters))
     prepared = question._replace(system=system, parameters=parameters, contract=contract, structured_output=mode)
     return Wire(protocol.url(route), {**protocol.HEADERS, **route.headers}, protocol.build_body(prepared, route))

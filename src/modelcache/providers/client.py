@@ -9,7 +9,8 @@ from modelcache import jsontext
 from modelcache.errors import CallError, ModelcacheError, QuotaError, ReplyError, UnreachableError
 from modelcache.providers import Wire, load_protocol, ollama
 from modelcache.providers.credentials import Credentials, key_remedy
-from modelcache.providers.failures import Failure, find_failure, remedy
+from modelcache.providers.failures import Failure, error_type, find_failure, remedy
+from modelcache.providers.fields import text_at
 from modelcache.providers.routes import Route
 from modelcache.question import Reply
 from modelcache.transport import DeadlineError, Transport, TransportError
@@ -34,12 +35,14 @@ class ModelClient:
         connections: int = 1,
         before_request: Callable[[], None] = lambda: None,
         warn: Callable[[str], None] = lambda _: None,
+        pause: Callable[[float], None] = time.sleep,
     ) -> None:
         self._env = env
         self._timeout = timeout
         self._retries = retries
         self._before_request = before_request
         self._warn = warn
+        self._pause = pause
         self._transport = Transport(env, connections=connections)
 
     def complete(self, route: Route, wire: Wire) -> Reply:
@@ -58,7 +61,7 @@ class ModelClient:
                 raise error
             retried += 1
             self._warn(f"{route.name}: {outcome.summary}; retry {retried} of {self._retries} in {wait:.1f}s")
-            time.sleep(wait)
+            self._pause(wait)
 
     def close(self) -> None:
         self._transport.close()
@@ -69,11 +72,12 @@ class ModelClient:
         try:
             response = self._transport.request("POST", url, headers=headers, data=data, timeout=seconds)
         except DeadlineError:
-            raise CallError(f"{route.name}: no complete reply within {self._timeout:g}s; raise --timeout") from None
+            message = f"{route.name}: no complete reply within {self._timeout:g}s; raise --timeout"
+            raise UnreachableError(message) from None
         except TransportError as error:
             summary = _quoted(credentials.hide(str(error)))
             if not error.retryable:
-                raise CallError(f"{route.name}: {summary}") from None
+                raise UnreachableError(f"{route.name}: {summary}") from None
             return Failure(summary, retryable=True)
         body = _parsed(response.body)
         return find_failure(response.status, response.headers, body) or _read(route, wire, body, credentials)
@@ -93,10 +97,10 @@ class ModelClient:
         if not failure.retryable or retried >= self._retries:
             structured = load_protocol(route.protocol).asks_for_structure(wire.body)
             advice = remedy(failure, key_remedy=key_remedy(route), asked_for_structure=structured)
-            return (UnreachableError if failure.status in (0, 401) else CallError)(f"{what}; {advice}")
+            return error_type(failure)(f"{what}; {advice}")
         if spent >= self._timeout:
             asked = f"the server asks for a wait of {format_duration(failure.wait)}, and " if failure.wait else ""
-            return CallError(f"{what}; {asked}no time is left to try again, so raise --timeout")
+            return UnreachableError(f"{what}; {asked}no time is left to try again, so raise --timeout")
         return None
 
 
@@ -110,16 +114,23 @@ def _read(route: Route, wire: Wire, body: Any, credentials: Credentials) -> Repl
         if route.provider == "ollama":
             ollama.check_prompt_was_read(wire.body, reply.input_tokens)
     except ModelcacheError as error:
-        raise type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}") from None
+        named = type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}")
+        if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(body)):
+            named.model = _quoted(model)
+        raise named from None
     # Blanking the key would pass off a changed reply as the model's own.
     if credentials.appear_in(reply.value) or credentials.appear_in(reply.model):
         raise ReplyError(f"{route.name}: the reply contains the route's API key, so it was dropped; check the server")
     return reply._replace(model=_quoted(reply.model))
 
 
+def _reported_model(body: Any) -> str:
+    return text_at(body, "model") or text_at(body, "modelVersion")
+
+
 def _parsed(data: bytes) -> Any:
     try:
-        return jsontext.loads(data.decode())
+        return jsontext.loads(data.decode(), strict=False)  # Servers put -Infinity in logprobs.
     except ValueError:
         return data.decode(errors="replace")
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from modelcache.errors import CallError, TooLongError, UnreachableError
 from modelcache.providers.fields import dig, list_at, text_at
 
 _QUOTA_CODES = frozenset(
@@ -36,6 +37,10 @@ class Failure(NamedTuple):
     quota: bool = False
     codes: frozenset[str] = frozenset()
 
+    @property
+    def words(self) -> str:
+        return " ".join((self.said, *self.codes))
+
 
 def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure | None:
     """`body` is the parsed JSON, or the text if it is not JSON. None means that the server reported no error."""
@@ -52,7 +57,11 @@ def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure 
     wait = _header_wait(headers)
     wait = _gemini_wait(error) if wait is None else wait
     out_of_credit = status == 402 and wait is None
-    quota = bool(out_of_credit or codes & _QUOTA_CODES or _QUOTA_WORDS.search(said) or _is_daily_quota(error))
+    # Groq's daily limits roll, so one may free up in a moment.
+    spent_for_today = status == 429 and "per day" in said and (wait is None or wait > 60)
+    quota = spent_for_today or bool(
+        out_of_credit or codes & _QUOTA_CODES or _QUOTA_WORDS.search(said) or _is_daily_quota(error)
+    )
     # 501 and 505 say that the server can never do this, and no wait shrinks a request above a per-minute limit.
     passing = status in (402, 408, 409, 429) or (status >= 500 and status not in (501, 505))
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing and not _too_long(said))
@@ -60,15 +69,21 @@ def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure 
     return Failure(summary, said, status, retryable, wait, quota, codes)
 
 
+def error_type(failure: Failure) -> type[CallError]:
+    if _is_too_long(failure):
+        return TooLongError
+    return UnreachableError if failure.retryable or failure.status == 404 or _is_bad_key(failure) else CallError
+
+
 def remedy(failure: Failure, *, key_remedy: str, asked_for_structure: bool) -> str:
-    status, words = failure.status, " ".join((failure.said, *failure.codes))
+    status, words = failure.status, failure.words
     if not status:
         return "check the base URL, any proxy, and that the server is running"
     if 300 <= status < 400:
         return "a redirect is never followed, so set the base URL to the final address"
-    if status == 401 or (status in (400, 403) and _BAD_KEY.search(words)):
+    if _is_bad_key(failure):
         return key_remedy
-    if status == 413 or _too_long(words):
+    if _is_too_long(failure):
         return "the prompt is too long for this model, so send less"
     if asked_for_structure and status != 429 and _STRUCTURE.search(words):
         return "the server refuses structured output, so try --structured-output json or off"
@@ -81,6 +96,14 @@ def remedy(failure: Failure, *, key_remedy: str, asked_for_structure: bool) -> s
     if asked_for_structure and status in (400, 415, 422):
         return "check the model and its parameters, or try --structured-output json or off"
     return "check the model, its parameters and the key's permissions"
+
+
+def _is_bad_key(failure: Failure) -> bool:
+    return failure.status == 401 or (failure.status in (400, 403) and bool(_BAD_KEY.search(failure.words)))
+
+
+def _is_too_long(failure: Failure) -> bool:
+    return failure.status == 413 or _too_long(failure.words)
 
 
 def _too_long(words: str) -> bool:

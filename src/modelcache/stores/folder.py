@@ -14,6 +14,7 @@ from modelcache.files import TEMPORARY_SUFFIX, write_atomically
 from modelcache.outcome import Outcome
 from modelcache.request import digest
 from modelcache.stores.journal import Journal, Tally, tally
+from modelcache.stores.recent import Recent
 from modelcache.units import format_duration
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _LOCKS, _JOURNAL, _RECENT, _VERSIONS = "locks", "journal", "recent", "versions"
 _ABANDONED_AFTER = 3600
-_MAX_RECENT_ITEMS = 100_000
 # A link or a pipe under an entry's name must not lead elsewhere or block the run.
 _READ_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
@@ -34,7 +34,7 @@ class FolderStore:
         self._prefix = os.path.join(location, "")
         self._warn_of_tracked = warn_of_tracked
         self._tracked: frozenset[str] | None = None
-        self._recent: dict[str, dict[str, Any]] = {}
+        self.recent = Recent(self._prefix + _RECENT, _read_object)
         self._journal = Journal(self._prefix + _JOURNAL)
 
     def load(self, key: str) -> bytes | None:
@@ -99,17 +99,17 @@ class FolderStore:
             write_atomically(path, json.dumps({"version": version, "seen_at": seen_at}).encode())
 
     def last_key(self, prompt: str, item: str) -> str | None:
-        key = self._recent_keys(_recent_name(prompt, item)).get(_item_id(item))
+        key = self.recent.last_key(prompt, item)
         return key if isinstance(key, str) and _is_key(key) else None
 
     def record(self, outcomes: Sequence[Outcome], job: str) -> None:
-        used = [outcome for outcome in outcomes if outcome.reply and outcome.created_at]
         with self._trying("write to"):
             self._create(_JOURNAL)
             self._journal.append(tally(outcomes, job))
-            self._remember(used)
-        for outcome in used:
-            if not outcome.miss:
+            self._create(_RECENT)
+            self.recent.remember(outcomes)
+        for outcome in outcomes:
+            if outcome.hit:
                 with suppress(OSError):
                     os.utime(self._path(outcome.key))  # The file's time means last use, never age.
 
@@ -169,21 +169,6 @@ class FolderStore:
             self._tracked = tracked_keys(self.location)
         return key in self._tracked
 
-    def _recent_keys(self, name: str) -> dict[str, Any]:
-        if name not in self._recent:
-            self._recent[name] = _read_object(os.path.join(self._prefix + _RECENT, name))
-        return self._recent[name]
-
-    def _remember(self, used: Sequence[Outcome]) -> None:
-        news: dict[tuple[str, bool], dict[str, str]] = {}
-        for outcome in used:
-            news.setdefault((outcome.prompt, bool(outcome.item)), {})[_item_id(outcome.item)] = outcome.key
-        for (prompt, has_items), keys in news.items():
-            name = _recent_name(prompt, has_items)
-            if not keys.items() <= (known := self._recent_keys(name)).items():
-                self._recent[name] = dict([*known.items(), *keys.items()][-_MAX_RECENT_ITEMS:])
-                write_atomically(os.path.join(self._create(_RECENT), name), json.dumps(self._recent[name]).encode())
-
     def _path(self, key: str) -> str:
         return f"{self._prefix}{key}.json"
 
@@ -223,15 +208,6 @@ class FolderStore:
 
 def _is_key(text: str) -> bool:
     return len(text) == 64 and not text.strip("0123456789abcdef")
-
-
-def _recent_name(prompt: str, item: object) -> str:
-    # A single run must not have to read the record of a large fan-out.
-    return digest(f"{bool(item)} {prompt}") + ".keys"
-
-
-def _item_id(item: str) -> str:
-    return digest(item)[:16]
 
 
 def _read(path: str) -> bytes:
