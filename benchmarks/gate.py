@@ -119,6 +119,7 @@ def start_gate(project, name, entries, stack):
             (frame.request("").route_id, created_at),
         )
         database.executemany("insert into responses values ('default', ?, ?, ?, ?, ?)", map(row, range(entries)))
+    os.sync()  # Or the disk would still be busy with this during the first rounds.
     return gate_on(project, name, stack)
 
 

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+from modelcache.entry import decode_entry
 from support import fake_secrets
 from support.gate import wait_until
 from support.model_server import Response, completion
@@ -44,6 +45,14 @@ def test_a_database_of_the_first_schema_version_is_served(project, start_gate):
     ((key,),) = gate.query("select key from responses")
     assert gate.get(f"/responses/{key}?max_age=never").json()["response"] == "reply 1"
     assert [gate.call("new", prompt_name="review")["hit"] for _ in range(2)] == [False, True]
+
+
+def test_a_hit_on_an_old_entry_is_noted_as_a_use(gate):
+    key = gate.call()["key"]
+    old = decode_entry(gate.query("select entry from responses")[0][0], key)._replace(created_at=1.0)
+    gate.query("update responses set used_at = 1, entry = ?", old.encode())
+    assert gate.get(f"/responses/{key}?max_age=never").json()["hit"]
+    wait_until(lambda: gate.query("select used_at from responses")[0][0] > 1)
 
 
 def test_a_name_that_points_elsewhere_misses(start_gate):

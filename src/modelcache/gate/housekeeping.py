@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import groupby, islice
 
 from modelcache.errors import StoreError
 from modelcache.gate.config import GateConfig
@@ -22,6 +23,21 @@ _RECORD_EVERY = 0.25
 # Pruning takes at most this share of the time: every second for a small database, and seldom for a large one.
 _PRUNE_SHARE, _SOONEST_PRUNE, _IDLE_PRUNE = 0.005, 1.0, 600.0
 _MAX_UNRECORDED = 100_000
+# Noting a use rewrites a page of the database, so a burst of hits on many entries is worked off at a steady pace.
+_USES_AT_A_TIME, _MAX_UNNOTED_USES = 100, 50_000
+
+# The namespace and key of each, oldest first.
+_Uses = dict[tuple[str, str], None]
+
+
+class _DeferringStore(SqlStore):
+    def __init__(self, database: Database, namespace: str, uses: _Uses) -> None:
+        super().__init__(database, namespace)
+        self._uses = uses
+
+    def note_use(self, keys: Sequence[str]) -> None:
+        for key in keys[: _MAX_UNNOTED_USES - len(self._uses)]:
+            self._uses[self._namespace, key] = None
 
 
 def without_value(outcome: Outcome) -> Outcome:
@@ -36,6 +52,7 @@ class Housekeeper:
     def __init__(self, database: Database, config: GateConfig, metrics: Metrics, warn: Callable[[str], None]) -> None:
         self._database, self._config, self._metrics, self._warn = database, config, metrics, warn
         self._unrecorded: deque[tuple[str, str, Outcome]] = deque(maxlen=_MAX_UNRECORDED)
+        self._uses: _Uses = {}
         self.has_grown = False
         self._stopped = threading.Event()
         self._recorder = threading.Thread(target=self._keep_recording, daemon=True)
@@ -55,10 +72,10 @@ class Housekeeper:
 
     def _keep_recording(self) -> None:
         while not self._stopped.wait(_RECORD_EVERY):
-            self._record()
-        self._record()
+            self._record(_USES_AT_A_TIME)
+        self._record(_MAX_UNNOTED_USES)
 
-    def _record(self) -> None:
+    def _record(self, uses: int) -> None:
         groups: dict[tuple[str, str], list[Outcome]] = {}
         for _ in range(len(self._unrecorded)):
             namespace, job, outcome = self._unrecorded.popleft()
@@ -67,9 +84,17 @@ class Housekeeper:
             if self._database.is_failing:  # An idle gate must notice the recovery too.
                 self._database.write("DELETE FROM leases WHERE expires_at < NOW")
             for (namespace, job), outcomes in groups.items():
-                SqlStore(self._database, namespace).record(outcomes, job)
+                _DeferringStore(self._database, namespace, self._uses).record(outcomes, job)
+            self._note_uses(uses)
         except StoreError as error:
             self._warn(str(error))
+
+    def _note_uses(self, count: int) -> None:
+        oldest = sorted(islice(self._uses, count))
+        for use in oldest:
+            del self._uses[use]
+        for namespace, uses in groupby(oldest, lambda use: use[0]):
+            SqlStore(self._database, namespace).note_use([key for _, key in uses])
 
     def _keep_pruning(self) -> None:
         while not self._stopped.is_set():

@@ -97,11 +97,14 @@ class SqlStore:
             f"""(namespace, name) DO UPDATE SET key = excluded.key, used_at = excluded.used_at
             WHERE last_keys.key != excluded.key OR last_keys.used_at < excluded.used_at - {USE_PRECISION}""",
         )
-        long_ago = now - USE_PRECISION
-        for keys in chunks(sorted({outcome.key for outcome in used if outcome.created_at < long_ago})):
+        self.note_use([outcome.key for outcome in used if outcome.created_at < now - USE_PRECISION])
+
+    def note_use(self, keys: Sequence[str]) -> None:
+        now = time.time()
+        for some in chunks(sorted(set(keys))):
             self._database.write(
-                f"UPDATE responses SET used_at = ? WHERE namespace = ? AND used_at < ? AND key IN ({slots(len(keys))})",
-                (now, self._namespace, long_ago, *keys),
+                f"UPDATE responses SET used_at = ? WHERE namespace = ? AND used_at < ? AND key IN ({slots(len(some))})",
+                (now, self._namespace, now - USE_PRECISION, *some),
             )
 
     def tallies(self) -> list[Tally]:
