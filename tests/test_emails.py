@@ -32,6 +32,7 @@ def local_parts(text):
         ("[mail](mailto:ops@corp.com)", "ops"),
         ("https://host.test/?to=ops@corp.com", "ops"),
         ("https://host.test:8080,ops@corp.com", "ops"),
+        ("https://ops@corp.com:hunter2@host.com/", "ops"),
         ("not-masked-email-1@corp.com", "not-masked-email-1"),
     ],
 )
@@ -47,7 +48,7 @@ def test_only_the_local_part_is_taken(text, local):
         "git@gitlab.com:group/app.git",
         "pkg@1.2.3 @scope/pkg@1.2.3-beta.rc pkg@v2.x.tgz actions/checkout@v4 image@sha256:abc",
         "icon@2x.png logo@dark.svg getty@tty1.service",
-        "https://deploy@host.com/ ssh://deploy:hunter2@host.com https://u:[secret:password#1]@host.com",
+        "https://deploy@host.com/ ssh://deploy:hunter2@host.com ssh://deploy@host.com:22/a https://u:[secret:password#1]@host.com",
         "@app.route('/')\n@12 +@pytest.fixture\n@13 -@functools.cache",
         "a@b.T x@self.weight q@keys.transpose(1, 2) a@b.dot rows@model.coef_",
         "{{ user }}@corp.com ops@{{ domain }} $USER@corp.com %s@corp.com",

@@ -79,6 +79,32 @@ def test_a_token_is_found_exactly_wherever_it_stands(kind, token):
         ("redis://:%s@cache", "p@ss:w0rd"),
         ("amqp://app:%s@queue/", "k8/Zq+x1Lw=="),
         ("https://%s@host.test/repo.git", noise(40, "0123456789abcdef")),
+        ('password: Optional[str] = "%s"', "hunter2"),
+        ('password: Annotated[str, Doc] | None = "%s"', "hunter2"),
+        ('const PASSWORD: &\'static str = "%s";', "hunter2"),
+        ('var password string = "%s"', "hunter2"),
+        ('char password[] = "%s";', "hunter2"),
+        ('char password[32]="%s";', "hunter2"),
+        ('#define WIFI_PASSWORD "%s"', "hunter2"),
+        ('password = """%s"""', "hunter2"),
+        ('password = f"%s"', "hunter2"),
+        ('Password = @"%s";', "hunter2"),
+        ("const password = `%s`;", "hunter2"),
+        ("# don't share: password='%s'", "hunter2"),
+        ('password = "%s"', "+" + STRONG),
+        ('"token: %s", "x"', STRONG + "="),
+        ("ENV DB_PASSWORD %s", "swordfish"),
+        ("define( 'DB_PASSWORD', '%s' );", "swordfish"),
+        ('os.getenv("API_KEY", "%s")', STRONG),
+        ("PASSWORD_ADMIN=%s", "swordfish"),
+        ("PASSWORD_GRAFANA=%s", "Summer2024"),
+        ("API_KEY_PROD_APAC: %s", STRONG),
+        ("export GH_PAT=%s", STRONG),
+        ("DB_PW=%s", "hunter2"),
+        ("https://me@corp.com:%s@host/", "swordfish"),
+        ("https://me@corp.com:%s@host/", "a/" + STRONG),
+        ("https://gitlab-ci-token:%s@host/team2/app", STRONG),
+        *(("https://app:%s@host/", f"hun{symbols}ter2") for symbols in ("#", "?", "/b!", "'", "<>", "@", ":/")),
         ("https://hooks.slack" + ".com/services/%s", f"T0AAAAAAA/B0BBBBBBB/{STRONG}"),
     ],
 )
@@ -139,6 +165,10 @@ def test_a_password_is_masked_where_it_is_repeated_but_a_weak_one_is_not():
     assert masked('password="swordfish" for the swordfish app').endswith("the swordfish app")
 
 
+def hunk(form, lines):
+    return "\n".join(f"@{number}  {form.format(line)}" for number, line in enumerate(lines, 8))
+
+
 KEY = key_lines()
 LAYOUTS = {
     "plain": "\n".join,
@@ -147,6 +177,9 @@ LAYOUTS = {
     "added": lambda lines: "\n".join(f"@{number} +{line}" for number, line in enumerate(lines, 8)),
     "removed": lambda lines: "\n".join(f"@{number} -    {line}" for number, line in enumerate(lines, 8)),
     "source": lambda lines: " +\n".join(f'    "{line}\\n"' for line in lines),
+    "crlf hunk": lambda lines: hunk("{}\r", lines),
+    "source hunk": lambda lines: hunk('    "{}\\n" +', lines),
+    "comment hunk": lambda lines: hunk("# {}", lines),
     "log": lambda lines: "\n".join(f"web_1  | {line}" for line in lines),
     "echoed": " ".join,
 }
@@ -178,6 +211,23 @@ def test_a_hunk_from_the_middle_of_a_key_is_masked_and_keeps_its_first_label():
     assert masked(LAYOUTS["removed"](KEY[5:11])) == "@8 -    [secret:private-key#1]"
 
 
+@pytest.mark.parametrize("form", ["{}", "{}\r", '    "{}\\n"', "'{}\\r\\n' .\r", '"{}",', "# {}", "// {}", " * {}"])
+def test_any_hunk_of_a_key_is_masked_however_its_file_is_written(form):
+    key = key_lines(size=1164)  # Its last line is 16 characters.
+    for first in range(len(key) - 3):
+        lines = key[first : first + 4]
+        as_git_prints = "\n".join(["diff", "@@ -5,4 +5,4 @@", *(f" {form.format(line)}" for line in lines)])
+        for text in (hunk(form, lines), as_git_prints):
+            assert not [line for line in key[1:-1] if line[2:14] in masked(text)], text
+    assert not found(hunk(form, key_lines("CERTIFICATE", size=1164)))
+
+
+def test_a_certificate_in_the_next_hunk_does_not_vouch_for_a_key():
+    certificate = key_lines("CERTIFICATE", seed=1)
+    result = masked(f"{hunk('{}', KEY[5:9])}\n...\n{hunk('{}', certificate[-4:])}")
+    assert result == f"@8  [secret:private-key#1]\n...\n{hunk('{}', certificate[-4:])}"
+
+
 def test_code_about_keys_and_certificates_stay():
     code = f'if text.startswith("{KEY[0]}"):\n    return parse(text)\nFOOTER = "{KEY[-1]}"\n'
     assert not found(code)
@@ -191,7 +241,7 @@ def test_code_about_keys_and_certificates_stay():
     ("name", "value"),
     [
         *((name, STRONG) for name in ("CI_JOB_TOKEN", "GATE_TOKEN", "OPENAI_API_KEY", "STRIPE_KEY", "apiKey")),
-        ("TOKEN_FOR_DEPLOYS", STRONG),
+        *((name, STRONG) for name in ("TOKEN_FOR_DEPLOYS", "API_KEY_PROD_EU", "API_KEY_APAC", "GH_PAT", "RELEASE_PAT")),
         ("DB_PASSWORD", "hunter2hunter2"),
         ("DB_PASSWORD", "correct-horse-battery-staple"),
         ("DB_PASSWORD", 'Xk/9 "q\\z@1'),
@@ -216,7 +266,7 @@ def test_a_secret_variables_value_is_masked_anywhere(name, value):
         ("TOKEN_URL", "https://login.test/oauth2/token"),
         ("CI_COMMIT_AUTHOR", "bot2 <bot2@example.com>"),
         ("CI_COMMIT_SHA", "9fceb02d0ae598e95dc970b74767f19372d61af8"),
-        ("CACHE_KEY", STRONG),
+        *((name, STRONG) for name in ("CACHE_KEY", "CACHE_KEY_LINUX", "API_KEY_ID_EU", "PASSWORD_FILE", "GO_PATH")),
         ("key", "PROJ-12345"),
     ],
 )
@@ -228,6 +278,12 @@ def test_other_variables_change_nothing(name, value):
 def test_the_password_inside_a_url_variable_is_known_in_both_spellings():
     env = {"DATABASE_URL": f"postgres://app:{STRONG}@db/app", "API_TOKEN": "a8/Kq+2Zx=9"}
     assert found(f"tried {STRONG} and a8%2FKq%2B2Zx%3D9", env) == {STRONG, "a8%2FKq%2B2Zx%3D9"}
+
+
+@pytest.mark.parametrize(("written", "meant"), [("%21%2f", "!/"), ("/#", "/#"), ("@", "@")])
+def test_the_password_inside_a_url_variable_is_known_as_it_is_meant(written, meant):
+    env = {"DATABASE_URL": f"postgres://app:{STRONG}{written}x@db/app"}
+    assert found(f"tried {STRONG}{meant}x and {STRONG}{written}x", env) == {f"{STRONG}{meant}x", f"{STRONG}{written}x"}
 
 
 def test_a_key_in_the_text_is_named_alike_whether_or_not_the_job_has_it():

@@ -3,6 +3,7 @@
 from modelcache.placeholders.span import Span, compiled
 
 _DOMAIN = r"(?a)@(?<=[^\s@]@)((?:[^\x00-,./:-@\[-`{-\x7f]{1,63}+\.){1,8}[A-Za-z]{2,24})(?![A-Za-z0-9])"
+_REST_OF_LOGIN = r"(?::[^\s/@]{0,100}+)?@"
 _RESERVED = (".example.com", ".example.org", ".example.net", ".example", ".test", ".invalid", ".localhost")
 _COMMON_ENDINGS = frozenset({"com", "org", "net", "edu", "gov", "io", "co", "de", "uk", "fr", "cn", "jp", "ru", "nl"})
 # What follows the last dot in icon@2x.png, getty@tty1.service and weights@inputs.values.
@@ -30,7 +31,7 @@ def find_emails(text: str) -> list[Span]:
         at = match.start()
         start = _local_start(text, at)
         is_call = text.startswith(("(", "[", "_"), match.end())
-        if _is_address(text[start:at], match[1], is_call) and not _is_user_name(text, start):
+        if _is_address(text[start:at], match[1], is_call) and not _is_user_name(text, start, match.end()):
             spans.append((start, at, "email"))
     return spans
 
@@ -69,10 +70,12 @@ def _is_address(local: str, domain: str, is_call: bool) -> bool:
     return not (is_version or is_product or is_file)
 
 
-def _is_user_name(text: str, start: int) -> bool:
+def _is_user_name(text: str, start: int, end: int) -> bool:
     """Whether this is the login in a URL, or a variable as in $USER@host and %s@host."""
     before = text[max(start - 100, 0) : start]
     if before.endswith("$") or (before.endswith("%") and text.startswith("s@", start)):
         return True
     _, scheme, login = before.rpartition("://")
-    return bool(scheme) and (not login or (":" in login and not any(mark in login for mark in " \t\n/?,;|\"'<>\\")))
+    if scheme and not login:  # In https://me@corp.com:password@host, the login is itself an address.
+        return not compiled(_REST_OF_LOGIN).match(text, end)
+    return bool(scheme) and ":" in login and not any(mark in login for mark in " \t\n/?,;|\"'<>\\")

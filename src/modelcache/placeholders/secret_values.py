@@ -1,11 +1,8 @@
-"""Judges whether a name announces a secret, and whether a value could be one."""
+"""Judges whether a value could be a secret."""
 
-from functools import cache, lru_cache
+from functools import cache
 
 from modelcache.placeholders.span import compiled
-
-# Every name that secret_kind() accepts holds one of these.
-NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "webhook")
 
 _LOWER = b"abcdefghijklmnopqrstuvwxyz"
 _SYMBOLS = b"!@#$%^&*()=+[]{}<>,;:?~|"
@@ -14,16 +11,6 @@ _SORTS = bytes.maketrans(
     _LOWER + _LOWER.upper() + b"123456789" + _SYMBOLS, b"a" * 26 + b"A" * 26 + b"0" * 9 + b"!" * len(_SYMBOLS)
 )
 _LETTERS = bytes(byte if byte in _LOWER else ord(" ") for byte in bytes(range(256)).lower())
-_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "pwd")
-_TOKEN_ENDINGS = ("token", "credential", "credentials", "authorization", "apikey", "secretkey", "accesskey", "authkey")
-# Words that may follow the telling one, as in SECRET_KEY_BASE and DB_PASSWORD_PROD.
-_SUFFIXES = " base value data plain raw b prod production staging stage dev test ci old new ro rw "
-_SECRET_KEYS = (
-    " api access secret private priv signing encryption master account auth app client license deploy ssh "
-    "subscription shared session service admin "
-)
-_OPEN_KEYS = " cache public pub publishable project issue gpg primary foreign sort partition idempotency object host "
-_OPEN_TOKENS = " page next continuation pagination sync cancel key "
 # The stuff of examples, defaults and messages. A value made only of these protects nothing.
 _STAND_INS = (
     "a access admin an and api app auth bad bar baz be bearer change changeit changeme ci confirm database db default "
@@ -32,38 +19,24 @@ _STAND_INS = (
     "null of old ollama openai optional or pass passphrase passwd password placeholder please postgres postgresql pw "
     "pwd rabbitmq real redacted redis repeat replace required reset root runner sample secret sk some str string "
     "super test testing the this to todo token true undefined unset unused update user username value with wrong x "
-    "yes your "
+    "yes your argon bcrypt encrypted hashed private public "
 )
 # The openings of template tags and of placeholders. No span may cut through either.
 _TAGS = ("{{", "{%", "{#", "[secret:", "[volatile:", "masked-email-")
 _EXPANSIONS = ("}}", "%}", "#}", "${", "$(", "#{", "<%")
-_REFERENCE = r"[$@:][A-Za-z_][\w.:]*|\$\d|%\w+%|.*%(?:\(\w+\))?[srd]\W*|.*\{[\w.!:\[\]]*\}.*|<.*>|\[.*\]|\*\w+"
+_SHELL_VARIABLES = r"(?:\$(?:[a-z_]++\d?|[A-Z_]++\d?|\d)[-:./]?)++"
+_REFERENCE = r"[$@:][A-Za-z_][\w.:]*|%\w+%|.*%(?:\(\w+\))?[srd]\W*|.*\{[\w.!:\[\]]*\}.*|<.*>|\[.*\]|\*\w+"
 
 
-@lru_cache(maxsize=4096)
-def secret_kind(name: str) -> str | None:
-    """What a variable or field of this name holds: "password", "secret", "token", "key", or None."""
-    words = _words(name)
-    while len(words) > 1 and f" {words[-1]} " in _SUFFIXES:
-        words.pop()
-    before, last = ["", "", *words][-2:]
-    if last.endswith(_PASSWORD_ENDINGS) or (last == "pass" and (before or name.isupper())):
-        return None if name in ("PWD", "OLDPWD") else "password"
-    if last.endswith("secret") or (before, last) == ("secret", "key"):
-        return "secret"
-    if last.endswith(_TOKEN_ENDINGS) or last == "auth":
-        return None if f" {before} " in _OPEN_TOKENS else "token"
-    if last == "key" and before:
-        is_secret = f" {before} " in _SECRET_KEYS or (name.isupper() and f" {before} " not in _OPEN_KEYS)
-        return "key" if is_secret else None
-    return None
+def is_literal(value: str) -> bool:
+    return not (is_reference(value) or is_stand_in(value))
 
 
 def is_stand_in(value: str) -> bool:
     """Whether the value is an example or a default, such as "changeme", "your-api-key", "xxxx" or "postgres"."""
     if len(set(value)) < 3 or "..." in value or "***" in value:
         return True
-    words = _words(value)
+    words = split_words(value)
     digits = "".join(filter(str.isdigit, value[:200]))
     return value.isascii() and digits in "1234567890" and bool(words or digits) and all(map(_is_stock_word, words))
 
@@ -72,12 +45,14 @@ def is_sentence(value: str) -> bool:
     """Whether words with spaces between them are a message rather than a passphrase."""
     if any(map(mixes_characters, value[:200].split())):
         return False
-    return value[0].isupper() or not value[-1].isalnum() or not _stand_ins().isdisjoint(_words(value))
+    return value[0].isupper() or not value[-1].isalnum() or not _stand_ins().isdisjoint(split_words(value))
 
 
 def is_reference(value: str) -> bool:
     """Whether the value only says where the secret comes from: a variable, a template tag or a placeholder."""
-    if any(tag in value for tag in _TAGS):
+    if value.startswith(("${", "$(")) or any(tag in value for tag in _TAGS):
+        return True
+    if value.startswith("$") and compiled(_SHELL_VARIABLES).fullmatch(value):
         return True
     if not any(mark in value for mark in "$@:%{}<[*") or is_scrambled(value):
         return False
@@ -101,10 +76,16 @@ def looks_random(value: str) -> bool:
     """Whether the value seems generated: mixed characters, digits among letters, or letters that no one could say."""
     if mixes_characters(value) or is_scrambled(value):
         return True
-    words = _words(value)
+    words = split_words(value)
     if words and sum(map(str.isdigit, value[:200])) >= 8 and value.isalnum():
         return True
     return any(len(word) >= 12 and sum(map(word.count, "aeiouy")) * 4 <= len(word) for word in words)
+
+
+def looks_strong(value: str) -> bool:
+    """Whether the value is one word that seems generated, or chosen to meet a password policy."""
+    meets_policy = any(map(str.isdigit, value)) and value not in (value.lower(), value.upper())
+    return " " not in value and (meets_policy or looks_random(value))
 
 
 def mixes_characters(value: str) -> bool:
@@ -121,7 +102,7 @@ def is_scrambled(value: str) -> bool:
     return len(sorts) >= 10 and changes * 5 >= len(sorts) * 2 and (b"0" in sorts or (b"a" in sorts and b"A" in sorts))
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """The lower-cased words of snake_case, kebab-case or camelCase text."""
     letters = text[:200].encode("ascii", "replace")
     sorts = letters.translate(_SORTS).replace(b"aA", b"a^").replace(b"AAa", b"A^a")

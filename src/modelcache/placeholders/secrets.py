@@ -3,16 +3,11 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
-from modelcache.placeholders.assignments import find_assigned, find_logins
+from modelcache.placeholders.assignments import find_assigned
+from modelcache.placeholders.logins import find_logins
 from modelcache.placeholders.private_keys import find_private_keys
-from modelcache.placeholders.secret_values import (
-    NAME_HINTS,
-    is_location,
-    is_reference,
-    is_stand_in,
-    looks_random,
-    secret_kind,
-)
+from modelcache.placeholders.secret_names import NAME_HINTS, inner_kind, secret_kind
+from modelcache.placeholders.secret_values import is_location, is_reference, is_stand_in, looks_random
 from modelcache.placeholders.span import Span
 from modelcache.placeholders.token_shapes import find_tokens
 
@@ -77,7 +72,7 @@ def is_secret_variable(name: str, value: str) -> bool:
         return False
     if "webhook" in name.lower() and "://" in value:
         return any(len(part) >= _SHORTEST_PHRASE and looks_random(part) for part in value.split("/")[3:])
-    kind = secret_kind(name) or _inner_kind(name)
+    kind = secret_kind(name) or inner_kind(name)
     if kind is None or is_location(value) or is_stand_in(value):
         return False
     if looks_random(value):
@@ -89,17 +84,10 @@ def is_secret_variable(name: str, value: str) -> bool:
     return len(value) >= _SHORTEST_PHRASE or is_mixed_case or not is_plain
 
 
-def _inner_kind(name: str) -> str | None:
-    """The kind of a name such as TOKEN_FOR_DEPLOYS, unless it only describes a secret, as TOKEN_FILE does."""
-    words = name.upper().split("_")
-    described = " FILE PATH DIR URL URI NAME USER USERNAME ID TYPE HEADER ENDPOINT HOST ARN VERSION TTL EXPIRY AT ENV "
-    if not name.isupper() or f" {words[-1]} " in described:
-        return None
-    return next((word.lower() for word in words if word in ("TOKEN", "PASSWORD", "SECRET")), None)
-
-
 def _has_hint(name: str) -> bool:
-    return any(map(name.lower().__contains__, NAME_HINTS))
+    # Each suspect costs a pass over every text, and a job has many a *_PATH.
+    name = name.lower().replace("_path", "")
+    return "webhook" in name or any(map(name.__contains__, NAME_HINTS))
 
 
 def _suspect_variables(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -109,8 +97,22 @@ def _suspect_variables(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         if _has_hint(name):
             yield name, value.strip()
         if "://" in value and "@" in value:  # DATABASE_URL, say.
-            login = value.partition("://")[2].partition("/")[0].rpartition("@")[0]
-            yield "PASSWORD", login.partition(":")[2]
+            password = _url_password(value)
+            yield "PASSWORD", password
+            if "%" in password:
+                from urllib.parse import unquote  # Too slow an import for every hit.
+
+                yield "PASSWORD", unquote(password)
+
+
+def _url_password(url: str) -> str:
+    """The password, even if it holds an unescaped slash, or else a token that stands for the user."""
+    rest = url.partition("://")[2]
+    authority = rest.partition("/")[0]
+    if "@" not in authority and (":" not in authority or authority.rpartition(":")[2].isdigit()):
+        return ""
+    user, _, password = (authority if "@" in authority else rest).rpartition("@")[0].partition(":")
+    return password or (user if len(user) >= _SHORTEST_PHRASE and looks_random(user) else "")
 
 
 def _spellings(value: str) -> set[str]:
