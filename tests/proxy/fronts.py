@@ -72,6 +72,9 @@ class Exec(Front):
     def stored(self):
         return [path.read_text(encoding="utf-8") for path in self._project.entries()]
 
+    def has_entry(self, response):
+        return (self._project.cache / f"{response.headers['x-modelcache-key']}.json").exists()
+
     def _start(self):
         command = ("exec", *self._flags, "--", sys.executable, "-IS", "-c", _HOLD)
         with tempfile.NamedTemporaryFile(dir=self._project.home, delete=False) as log:

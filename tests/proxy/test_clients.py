@@ -15,6 +15,8 @@ from support.real import missing
 SCRIPT = Path(__file__).with_name("sdk_script.py")
 KINDS = ("plain", "streamed", "tools", "streamed-tools", "structured", "streamed-structured")
 PLACE = '{"city": "Oslo"}'
+# One for which `llm` uses Chat Completions without being told to.
+OLDER_MODEL = ("-m", "gpt-4o-mini")
 OFFLINE = {"OPENAI_API_KEY": None, "ANTHROPIC_API_KEY": None}
 
 
@@ -53,10 +55,14 @@ def test_official_sdk(project, model, protocol):
 def llm(*arguments):
     if not any(SCRIPTS.glob("llm*")):
         missing("the llm command line is not installed; install the test extra")
-    return ["llm", "-m", "gpt-4o-mini", *arguments]
+    return ["llm", *arguments]
 
 
-@pytest.mark.parametrize("flags", [(), ("--no-stream", "--schema", "city str")], ids=["streamed", "structured"])
+@pytest.mark.parametrize(
+    "flags",
+    [OLDER_MODEL, ("-o", "chat_completions", "1", "--no-stream", "--schema", "city str")],
+    ids=["streamed", "structured"],
+)
 def test_llm_command_line(project, model, flags):
     model.default = wire.saying(PLACE[:5], PLACE[5:])
     assert twice(project, llm(*flags, "Name a city"), lambda: model.calls).stdout.strip() == PLACE
@@ -74,10 +80,21 @@ def llama(tmp_path_factory):
 def test_against_a_real_model(project, llama, client):
     # The server enforces a schema only in OpenAI's protocol, and the model is too small to call a tool.
     kinds = ["plain", "streamed", *(["structured", "streamed-structured"] if client == "openai" else [])]
-    command = llm("What is the capital of France?") if client == "llm" else [sys.executable, SCRIPT, client, *kinds]
+    command = (
+        llm(*OLDER_MODEL, "What is the capital of France?")
+        if client == "llm"
+        else [sys.executable, SCRIPT, client, *kinds]
+    )
     before = llama.tokens_generated()
 
     first = twice(project, command, llama.tokens_generated, {**llama.env("openai"), **llama.env("anthropic")})
 
     assert llama.tokens_generated() > before
     assert first.stdout.strip() and (client == "llm" or MODEL in first.stdout)
+
+
+@one_server
+def test_responses_api_of_a_real_model_is_passed_on(project, llama):
+    result = project.modelcache("exec", "--", *llm("What is the capital of France?"), env=llama.env("openai"))
+    assert result.stdout.strip() and "Responses API is not cached" in result.stderr
+    assert project.entries() == []

@@ -61,9 +61,9 @@ def test_key_has_the_upstream_and_unknown_headers_but_no_tracing(project, model)
     usual = key()
     noise = dict.fromkeys(("traceparent", "X-Request-Id", "X-Stainless-Retry-Count", "User-Agent", "X-Team-Key"), "1")
     assert key(noise, OPENAI_API_KEY="other") == usual
-    others = {key({"X-Provider": "b"}), key(OPENAI_BASE_URL=f"{model.origin}/v2"), key(SCHEMA_VERSION="2")}
+    others = {key({"X-Agent-Id": "b"}), key(OPENAI_BASE_URL=f"{model.origin}/v2"), key(SCHEMA_VERSION="2")}
     assert len(others - {usual}) == 3
-    assert model.requests[1].headers["x-provider"] == "b"
+    assert model.requests[1].headers["x-agent-id"] == "b"
 
 
 def test_identical_requests_each_have_an_entry_and_replay_in_order(project, model):

@@ -1,5 +1,7 @@
 """Streams become plain replies and back, as judged by the official SDKs."""
 
+import json
+import threading
 from itertools import pairwise
 
 import openai
@@ -192,3 +194,55 @@ def test_usage_that_came_unasked_is_replayed_unasked(running, model):
     hit = running.again().post("openai", question())
     assert verdict(hit) == "hit" and hit.json().keys() == completion("Hi").body.keys()
     openai.types.chat.ChatCompletion.model_validate(hit.json())
+
+
+def test_long_word_at_the_end_of_one_text_does_not_hold_back_the_next(running, model):
+    seen = threading.Event()
+
+    def pieces():
+        yield from (ROLE, chunk({"reasoning": "responsibilities."}), chunk({"content": "First"}))
+        assert seen.wait(20)
+        yield from (chunk({}, "stop"), DONE)
+
+    model.script(Response(pieces(), headers=wire.SSE))
+    with running.post("openai", question(stream=True), stream=True) as response:
+        assert any(b"First" in piece for piece in response.iter_content(None))
+    seen.set()
+
+
+def damaged(value):
+    """Copies of a value, each with one part replaced by one of another type."""
+    yield from (junk for junk in (None, "x", [1], {"x": 1}) if type(junk) is not type(value))
+    if isinstance(value, dict):
+        yield from ({**value, name: part} for name in value for part in damaged(value[name]))
+    elif isinstance(value, list):
+        yield from ([*value[:n], part, *value[n + 1 :]] for n in range(len(value)) for part in damaged(value[n]))
+
+
+def damaged_replies(protocol):
+    use = wire.message("Hi", wire.tool_use({"city": "Oslo"}), stop_reason="tool_use")
+    for body in damaged((wire.tool_call('{"city": "Oslo"}') if protocol == "openai" else use).body):
+        yield json.dumps(body).encode(), {}
+    if protocol == "openai":
+        events = [scored("Hi"), call_piece(0, '{"city": "Oslo"}', id="c", type="function"), chunk({}, "stop"), DONE]
+    else:
+        events = text_events(protocol, "Hi")
+    for place, (name, _, text) in enumerate(raw.partition(b"data: ") for raw in events):
+        for value in () if events[place] == DONE else damaged(json.loads(text)):
+            yield b"".join([*events[:place], name + wire.data(value), *events[place + 1 :]]), wire.SSE
+
+
+@both_protocols
+def test_reply_of_any_shape_passes_unchanged_and_replays_if_it_was_stored(running, model, protocol):
+    tools = wire.OPENAI_TOOLS if protocol == "openai" else wire.ANTHROPIC_TOOLS
+    stored = []
+    for number, (sent, headers) in enumerate(damaged_replies(protocol)):
+        model.script(Response(sent, headers=headers))
+        body = question(str(number), model=str(number), tools=tools, stream=bool(headers))
+        response = running.post(protocol, body)
+        assert response.content == sent
+        if running.has_entry(response):
+            stored.append({**body, "stream": not headers})
+    assert 0 < len(stored) < model.calls
+    running.again()
+    assert {verdict(running.post(protocol, body)) for body in stored} == {"hit"}

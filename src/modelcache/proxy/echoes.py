@@ -42,10 +42,12 @@ class KeyGuard:
         if not self._credentials.are_distinctive:
             yield from events
             return
-        held = []
+        held, is_inside_word = [], False
         for event in map(self._hidden, events):
             held.append(event)
-            if not self._follow(b"".join(line[5:] for line in event.splitlines() if line.startswith(b"data:"))):
+            if tails := self._follow(b"".join(line[5:] for line in event.splitlines() if line.startswith(b"data:"))):
+                is_inside_word = any(len(tail) - len(tail.rstrip(_KEY_CHARACTERS)) >= _LONG_WORD for tail in tails)
+            if not is_inside_word:
                 yield from held
                 held.clear()
         yield from held
@@ -57,12 +59,14 @@ class KeyGuard:
         self.found = True
         return self._without_key(self._credentials.hide(text)).encode("latin-1")
 
-    def _follow(self, data: bytes) -> bool:
-        """Whether any text so far ends inside a long word."""
+    def _follow(self, data: bytes) -> list[str]:
+        """The ends of the texts that this adds to."""
+        grown = {}
         with suppress(ValueError, RecursionError):
             for place, piece in _pieces(json.loads(data), ()):
-                self._tails[place] = self._without_key(self._tails.get(place, "") + piece)[-_LONGEST_KEY:]
-        return any(len(tail) - len(tail.rstrip(_KEY_CHARACTERS)) >= _LONG_WORD for tail in self._tails.values())
+                text = self._without_key(self._tails.get(place, "") + piece)
+                grown[place] = self._tails[place] = text[-_LONGEST_KEY:]
+        return list(grown.values())
 
     def _without_key(self, text: str) -> str:
         if self._credentials.appear_in(text):
@@ -73,7 +77,8 @@ class KeyGuard:
 def _pieces(value: Any, place: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], str]]:
     if isinstance(value, list):
         for item in value:
-            yield from _pieces(item, place)
+            if not isinstance(item, float):  # Embeddings have millions.
+                yield from _pieces(item, place)
     elif isinstance(value, dict):
         for name, item in value.items():
             yield from _pieces(item, (*place, str(value.get("index")), name))

@@ -73,17 +73,16 @@ class Endpoint:
         route, url = self.upstreams.resolve(protocol, path, as_bearer="x-api-key" not in headers)
         forwarded = forwarded_headers(headers, self.token)
         call = Call(route, method, url, forwarded, keyed_headers(forwarded), data, {}, self.token)
-        why_not = "only chat completions and messages are cached"
+        what = "the Responses API" if path.startswith("/responses") else "this API path"
+        why_not = f"{what} is not cached; only Chat Completions and Messages are"
         if method == "POST" and url.partition("?")[0] == load_protocol(protocol).url(route).partition("?")[0]:
             try:
                 return self._answer(call._replace(body=read_body(data)), client)
             except UsageError as error:
                 why_not = f"{error}, so it is passed on"
         looked = Outcome("", self._rules.name, "", Miss("uncacheable", why_not))
-        requester, offline = _Turn(self, client), self._rules.policy.offline
-        return self._start(
-            lambda: self._proxy.forward(call, looked, requester, offline=offline), requester, awaited=False
-        )
+        turn, offline = _Turn(self, client), self._rules.policy.offline
+        return self._start(lambda: self._proxy.forward(call, looked, turn, offline=offline), turn, awaited=False)
 
     def in_flight(self) -> int:
         """How many calls may still bring a reply to store."""

@@ -15,10 +15,10 @@ _NOT_FORWARDED = frozenset(
     {"authorization", "x-api-key", "api-key", "proxy-authorization", "host", "accept-encoding", "content-length"}
     | {"connection", "proxy-connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
 )
-# A header with one of these words in its name is about transport, tracing or who is asking.
-_NOT_THE_QUESTION = frozenset(
-    {"accept", "agent", "stainless", "sec", "referer", "title", "organization", "project", "idempotency", "forwarded"}
-    | {"trace", "traceid", "traceparent", "tracestate", "span", "baggage", "b3", "datadog", "correlation", "session"}
+# Headers about transport, billing or tracing: by how their names end, and by a word in their names.
+_UNKEYED_ENDINGS = ("accept", "content-type", "user-agent", "openai-organization", "openai-project", "request-id")
+_UNKEYED_WORDS = frozenset(
+    {"stainless", "trace", "traceid", "traceparent", "tracestate", "baggage", "b3", "datadog", "correlation"}
 )
 
 
@@ -73,8 +73,8 @@ def keyed_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in headers.items()
-        if _NOT_THE_QUESTION.isdisjoint(name.split("-"))
-        and not (name.endswith(("content-type", "request-id")) or names_credential(name))
+        if _UNKEYED_WORDS.isdisjoint(name.split("-"))
+        and not (name.endswith(_UNKEYED_ENDINGS) or names_credential(name))
     }
 
 

@@ -82,7 +82,7 @@ def _rules(words: Sequence[str], flags: ExecFlags, settings: Settings) -> Rules:
 
 def _report(outcomes: Sequence[Outcome], calls: int, say: Say) -> None:
     if not outcomes:
-        say("the command sent no request to OPENAI_BASE_URL or ANTHROPIC_BASE_URL")
+        say("the command sent no request with the base URL and key that it was given")
         return
     causes = Counter(map(_why_missed, filter(lambda outcome: outcome.miss, outcomes)))
     for cause, times in causes.most_common(_MAX_LISTED):

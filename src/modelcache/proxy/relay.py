@@ -49,37 +49,33 @@ class Relay:
         """Raises ValueError for one that could not be given back as it came."""
         if self._unfaithful:
             raise UnfaithfulError(self._unfaithful)
-        if not self._assembler:
-            value = jsontext.loads(self._end.decode())
-            if not isinstance(value, dict):
-                raise ValueError("it is not a JSON object")
-            return value
-        if not self._assembler.ended:
+        if self._assembler and not self._assembler.ended:
             raise ReplyError("the stream broke off before its last event")
         try:
-            return self._assembler.reply()
+            value = self._assembler.reply() if self._assembler else jsontext.loads(self._end.decode())
         except LookupError:
             raise UnfaithfulError("one of its choices is missing") from None
+        if not isinstance(value, dict):
+            raise ValueError("it is not a JSON object")
+        return value
 
     def finish(self, outcome: Outcome) -> None:
+        send, error = self._requester.send, self.broken_by
         if self._is_streaming:
-            self._requester.send(
-                self._dialect.error_event(f"modelcache: {self.broken_by}") if self.broken_by else self._end
-            )
-            self._requester.send(None)
-        elif self.broken_by:
-            self._requester.send(
-                with_verdict(self._requester.failure(self._call.route.protocol, self.broken_by), outcome)
-            )
+            send(self._dialect.error_event(f"modelcache: {error}") if error else self._end)
+            send(None)
+        elif error:
+            send(with_verdict(self._requester.failure(self._call.route.protocol, error), outcome))
         else:
             if outcome.error and outcome.miss:
                 detail = f"{outcome.miss.detail}; not stored: {outcome.error}"
                 outcome = outcome._replace(miss=outcome.miss._replace(detail=detail))
-            self._requester.send(with_verdict(Answer(self.status, self._headers, self._end), outcome))
+            send(with_verdict(Answer(self.status, self._headers, self._end), outcome))
 
     def _pass_events(self, events: Iterable[bytes]) -> None:
         for raw in events:
             if self._is_last(raw):
+                # A read may have ended inside the last CRLF.
                 self._end = raw + b"\n" if raw.endswith(b"\r\n\r") else raw
                 return
             self._requester.send(raw)
