@@ -7,6 +7,8 @@ import pytest
 
 from support.model_server import Response, completion
 
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+
 
 def refusal(project, *arguments, exits=2, **options):
     result = project.run(*arguments, exits=exits, **options)
@@ -39,6 +41,7 @@ def refusal(project, *arguments, exits=2, **options):
         ({"prompt": "Hi", "schema": {"type": "object", "properties": 3, "required": 4}}, "the schema is not valid"),
         ({"prompt": "Hi", "schema": {"$ref": "#/$defs/absent"}}, "'#/$defs/absent' is not a part of it"),
         ({"prompt": "Hi", "schema": "../outside.json"}, "outside the prompt's folder"),
+        ({"prompt": "Hi", "schema": {"$schema": DRAFT_4, "type": "object", "$defs": 5}}, "the schema is not valid"),
         ({"prompt": "Hi", "schema": "builtin:other"}, "builtin:findings"),
         ({"prompt": "Hi {{ name }}"}, "give --var name=VALUE"),
         ({"prompt": "{{ input }}"}, "give --input FILE"),

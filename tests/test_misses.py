@@ -116,3 +116,9 @@ def test_a_reply_that_is_turned_down_still_shows_a_new_model_version(ask, projec
     model.default = completion("", finish_reason=finish_reason, model="test-model-2")
     project.run("--prompt", "Other", exits=4)
     assert ask(None, "--explain-key")["reason"] == "model-changed"
+
+
+def test_routes_that_choose_their_model_by_a_header_do_not_evict_each_other(ask, project, model):
+    project.configure("".join(f'routes.{n} = {{model = "openai/m", headers.X-Model = "{n}"}}\n' for n in "ab"))
+    model.default = lambda request: completion({"answer": "x"}, model=request.headers["x-model"])
+    assert [ask({"model": name})["hit"] for name in "abab"] == [False, False, True, True]

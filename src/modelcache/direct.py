@@ -84,7 +84,7 @@ class DirectBackend:
             scope = None if self._run.pack_size is None else {"packed": True}
             try:
                 self._frames[variant] = Frame(question, self._route, self._run.settings.env, scope)
-            except (TypeError, AttributeError, LookupError):
+            except UsageError:
                 # Schemas are checked only on a miss, so this may be the first code to meet a malformed one.
                 check_schema(self._run.prompt.schema, self._run.prompt.name)
                 raise

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from modelcache import jsontext
+from modelcache.errors import UsageError
 from modelcache.limits import check_request_size
 from modelcache.providers import Wire, keyed_body, to_wire
 from modelcache.providers.routes import Route
@@ -51,8 +52,13 @@ def canonical_text(wire: Wire, protocol: str, context: Mapping[str, Any]) -> str
     return jsontext.canonical({"format": KEY_FORMAT, **context, **sent})
 
 
-def route_id(url: str, model: str) -> str:
-    return digest(f"{url} {model}")[:16]
+def route_parts(route: Route, url: str, model: str) -> dict[str, str]:
+    """The parts of a request that decide which model answers it."""
+    return {"model": model, "endpoint": url, **({"headers": part_digest(route.headers)} if route.headers else {})}
+
+
+def route_id(parts: Mapping[str, str]) -> str:
+    return digest(" ".join(parts[name] for name in ("endpoint", "model", "headers") if name in parts))[:16]
 
 
 class Frame:
@@ -65,7 +71,13 @@ class Frame:
         self, question: Question, route: Route, env: Mapping[str, str], scope: Mapping[str, Any] | None = None
     ) -> None:
         self._question, self._route = question, route
-        self._wire = to_wire(question._replace(prompt=_HOLE), route)
+        try:
+            self._wire = to_wire(question._replace(prompt=_HOLE), route)
+        except (TypeError, AttributeError, LookupError):
+            # An older dialect leaves the keywords of newer ones unchecked.
+            raise UsageError(
+                "the schema is not valid: a keyword has the wrong type; remove $schema to see which"
+            ) from None
         self._context = {
             "schema_version": question.schema_version,
             "SCHEMA_VERSION": env.get("SCHEMA_VERSION") or None,
@@ -76,7 +88,8 @@ class Frame:
         # Should other text imitate the hole, it is still hashed in full, and the prompt beside it.
         self._head, _, self._tail = text.partition(jsontext.dumps(_HOLE))
         self._head_bytes, self._tail_bytes = self._head.encode(), self._tail.encode()
-        self._route_id = route_id(self._wire.url, route.model)
+        self._route_parts = route_parts(route, self._wire.url, route.model)
+        self._route_id = route_id(self._route_parts)
 
     def request(self, prompt: str, origin: Callable[[], dict[str, str]] = dict) -> Request:
         """`origin` gives digests of the templates and variables behind the text, so that a miss can name them."""
@@ -95,9 +108,7 @@ class Frame:
         question, route = self._question, self._route
         keyed_parameters = keyed_body(route.protocol, question.parameters)
         return {
-            "model": route.model,
-            "endpoint": self._wire.url,
-            "headers": part_digest(self._wire.headers),
+            **self._route_parts,
             **{name: str(value) for name, value in self._context.items() if value is not None},
             "contract": part_digest(question.contract),
             "structured_output": question.structured_output or route.structured_output,

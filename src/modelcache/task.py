@@ -8,7 +8,7 @@ from modelcache.errors import TemplateError, UsageError
 from modelcache.outcome import VARIABLE
 from modelcache.placeholders.labels import Labels, NumberedFile
 from modelcache.placeholders.secrets import SecretScanner, is_secret_variable
-from modelcache.placeholders.table import EMAIL, SECRET, Placeholders
+from modelcache.placeholders.table import SECRET, Placeholders
 from modelcache.policy import Policy, why_sampled
 from modelcache.prompt.file import Prompt
 from modelcache.prompt.template import Template
@@ -59,11 +59,7 @@ class Task(NamedTuple):
     def recheck(self, value: Any) -> None:
         """Check a stored reply, which met the contract with another run's values."""
         restored = self.placeholders.restore(value)
-        # The run that stored it may have put secrets back, and so never have checked their placeholders.
-        shows_placeholder = self.placeholders.counts and any(
-            map(self.placeholders.holds_secret, jsontext.strings(restored))
-        )
-        if shows_placeholder or not contract.surely_still_meets(value, restored, self.contract):
+        if needs_checking(value, restored, self.contract, self.placeholders):
             contract.check_restored(value, restored, self.contract)
 
 
@@ -73,9 +69,7 @@ class TaskMaker:
     def __init__(self, prompt: Prompt, policy: Policy, structured_output: str | None, scanner: SecretScanner) -> None:
         self.prompt = prompt
         self._scanner = scanner
-        for name, value in (("parameters", prompt.parameters), ("schema", prompt.schema)):
-            for _, _, kind in scanner.find(jsontext.dumps(value)):
-                raise UsageError(f"there is a secret ({kind}) in the {name}, which must be sent as written; remove it")
+        refuse_secrets(scanner, parameters=prompt.parameters, schema=prompt.schema)
         self._shared = Placeholders(scanner, prompt.volatile_patterns, prompt.secrets, prompt.emails)
         self.template = Template(prompt, lambda text, source: self._shared.mask(text, source, is_input=False))
         self._policy = policy._replace(uncacheable=policy.uncacheable or _why_uncacheable(prompt))
@@ -112,7 +106,7 @@ class TaskMaker:
 
         prompt, prefix = self.prompt, placeholders.labels.prefix if placeholders.labels else ""
         notes: tuple[str, ...] = (LABEL_NOTE.format(prefix=prefix),) if prefix else ()
-        if any(group != EMAIL for group, _ in placeholders.counts):
+        if placeholders.has_marks:
             notes += (PLACEHOLDER_NOTE,)
         question = Question(
             with_notes(system, notes),
@@ -124,9 +118,7 @@ class TaskMaker:
             prompt.model_version,
             prefix,
         )
-        policy = self._policy
-        if placeholders.sends_email and not policy.uncacheable:
-            policy = policy._replace(uncacheable="an e-mail address is sent as it is, so the reply is not stored")
+        policy = policy_for(self._policy, placeholders)
         return Task(
             item, question, system, notes, prompt.schema, policy, placeholders, self.template, variables, exposed
         )
@@ -177,6 +169,26 @@ class TaskMaker:
         if label_prefix not in self._labelled_contracts:
             self._labelled_contracts[label_prefix] = contract.findings_contract(pattern=f"^{label_prefix}[0-9]{{1,9}}$")
         return self._labelled_contracts[label_prefix]
+
+
+def needs_checking(stored: Any, restored: Any, schema: Schema, placeholders: Placeholders) -> bool:
+    """Whether a stored reply might break its contract with this run's values."""
+    # The run that stored it may have put secrets back, and so never have checked their placeholders.
+    shows_secret = bool(placeholders.counts) and any(map(placeholders.holds_secret, jsontext.strings(restored)))
+    return shows_secret or not contract.surely_still_meets(stored, restored, schema)
+
+
+def refuse_secrets(scanner: SecretScanner, **parts: Any) -> None:
+    """For the parts of a request in which a placeholder would change the meaning."""
+    for name, value in parts.items():
+        for _, _, kind in scanner.find(jsontext.dumps(value)):
+            raise UsageError(f"there is a secret ({kind}) in the {name}, which must be sent as written; remove it")
+
+
+def policy_for(policy: Policy, placeholders: Placeholders) -> Policy:
+    if placeholders.sends_email and not policy.uncacheable:
+        return policy._replace(uncacheable="an e-mail address is sent as it is, so the reply is not stored")
+    return policy
 
 
 def with_notes(system: str, notes: Sequence[str]) -> str:

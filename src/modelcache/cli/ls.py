@@ -26,7 +26,7 @@ def command(store: Store, as_json: bool) -> None:
     if as_json:
         console.print_json([as_data(entry, now) for entry in entries])
     elif entries:
-        heading = ("KEY", "AGE", "STATUS", "SIZE", "ROUTE", "PROMPT")
+        heading = ("KEY", "AGE", "STATUS", "SIZE", "ROUTE", "PROMPT", "NAMESPACE" if entries[0].namespace else "")
         console.print_text(console.table([heading, *(_row(entry, now) for entry in entries)]))
     else:
         console.status(f"there are no entries in {store.location}")
@@ -34,4 +34,4 @@ def command(store: Store, as_json: bool) -> None:
 
 def _row(entry: Listed, now: float) -> tuple[str, ...]:
     age = format_duration(now - entry.created_at) if entry.state == "ok" else ""
-    return entry.key[:12], age, entry.status(now), format_size(entry.size), entry.route, entry.prompt
+    return entry.key[:12], age, entry.status(now), format_size(entry.size), entry.route, entry.prompt, entry.namespace

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from modelcache.cli import console
 from modelcache.outcome import VARIABLE, Outcome
 from modelcache.placeholders.patterns import BUILTIN_PATTERNS, find_volatile
-from modelcache.placeholders.table import SECRET
 from modelcache.runner import Result
 from modelcache.units import format_duration, plural
 
@@ -89,8 +88,7 @@ def _summary(outcomes: Sequence[Outcome], calls: int) -> str:
 
 def _warn_of_secrets(results: Sequence[Result]) -> None:
     for task, _ in results:
-        counts = task.placeholders.counts if task else {}
-        if task and counts and (kinds := {kind: count for (group, kind), count in counts.items() if group == SECRET}):
+        if task and (kinds := task.placeholders.secret_counts()):
             where = f" in {task.item}" if task.item else ""
             console.warn(f"masked {plural(sum(kinds.values()), 'secret')}{where} ({', '.join(kinds)})")
 

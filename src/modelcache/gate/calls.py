@@ -15,12 +15,12 @@ from modelcache.outcome import VARIABLE
 from modelcache.pipeline import Ask
 from modelcache.placeholders.secrets import SecretScanner
 from modelcache.placeholders.span import Span
-from modelcache.placeholders.table import EMAIL, Placeholders
+from modelcache.placeholders.table import Placeholders
 from modelcache.policy import Policy, why_sampled
 from modelcache.question import STRUCTURED_OUTPUT_MODES, Question
 from modelcache.request import Frame
 from modelcache.settings import Reader, expecting, one_of, read_fields, whole_number
-from modelcache.task import PLACEHOLDER_NOTE, with_notes
+from modelcache.task import PLACEHOLDER_NOTE, needs_checking, policy_for, refuse_secrets, with_notes
 from modelcache.units import format_size, parse_duration
 
 MAX_OBJECT_BYTES = 256_000
@@ -112,7 +112,8 @@ class Form:
         self._scope = {"gate SCHEMA_VERSION": version} if (version := config.env.get("SCHEMA_VERSION")) else None
         self._framed: dict[bool, tuple[Question, Frame]] = {}
         scanner, parameters = Scanner(workers, namespace), fields.get("parameters", {})
-        _check_parameters(parameters, scanner)
+        _check_parameters(parameters)
+        refuse_secrets(scanner, parameters=parameters, schema=self.schema)
         self._is_foreign = jsontext.dumps(self.schema) not in _OWN_CONTRACTS
         if self._is_foreign:
             needs_heavy_lane()
@@ -137,15 +138,7 @@ class Form:
             question = self._question
             if needs_note and PLACEHOLDER_NOTE not in question.system:
                 question = question._replace(system=with_notes(question.system, [PLACEHOLDER_NOTE]))
-            try:
-                self._framed[needs_note] = question, Frame(question, self.route, self._env, self._scope)
-            except (TypeError, AttributeError, LookupError):
-                if not self._is_foreign:
-                    raise
-                # An older dialect leaves the keywords of newer ones unchecked.
-                raise UsageError(
-                    "the schema is not valid: a keyword has the wrong type; remove its $schema to see which"
-                ) from None
+            self._framed[needs_note] = question, Frame(question, self.route, self._env, self._scope)
         return self._framed[needs_note]
 
     def check(self, masked: Any, restored: Any) -> None:
@@ -155,8 +148,9 @@ class Form:
         elif self.schema is not None:
             contract.check_restored(masked, restored, self.schema)
 
-    def recheck(self, masked: Any, restored: Any) -> None:
-        if self.schema is not None and not contract.surely_still_meets(masked, restored, self.schema):
+    def recheck(self, masked: Any, placeholders: Placeholders) -> None:
+        restored = placeholders.restore(masked)
+        if self.schema is not None and needs_checking(masked, restored, self.schema, placeholders):
             self.check(masked, restored)
 
 
@@ -201,16 +195,12 @@ class CallReader:
         own = read_fields({"prompt": None, **own}, _CALL_FIELDS, "the request")
         placeholders = form.placeholders.fork()
         prompt = placeholders.mask(own["prompt"], "the prompt")
-        question, frame = form.framed(
-            bool(placeholders.counts) and any(group != EMAIL for group, _ in placeholders.counts)
-        )
-        policy = form.policy
-        if placeholders.sends_email and not policy.uncacheable:
-            policy = policy._replace(uncacheable="an e-mail address is sent as it is, so the reply is not stored")
+        question, frame = form.framed(placeholders.has_marks)
+        policy = policy_for(form.policy, placeholders)
         request = frame.request(prompt, own.get("origin", {}).copy)
 
         def recheck(value: Any) -> None:
-            form.recheck(value, placeholders.restore(value))
+            form.recheck(value, placeholders)
 
         ask = Ask(request, policy, form.name, own.get("item", "")[-1000:], recheck if placeholders.counts else None)
         return Call(form, ask, question, prompt, placeholders, own.get("job", ""), own.get("max_calls"))
@@ -242,11 +232,9 @@ def read_request(fields: Fields, readers: Mapping[str, Reader]) -> Fields:
     return read_fields({name[:LONGEST_NAME]: value for name, value in fields.items()}, readers, "the request")
 
 
-def _check_parameters(parameters: Mapping[str, Any], scanner: SecretScanner) -> None:
+def _check_parameters(parameters: Mapping[str, Any]) -> None:
     if len(parameters) > _MAX_PARAMETERS or not all(map(_is_name, parameters)):  # Entries keep their names.
         raise UsageError(f"there may be {_MAX_PARAMETERS} parameters, with names of up to {LONGEST_NAME} characters")
-    for _, _, kind in scanner.find(jsontext.dumps(parameters)):
-        raise UsageError(f"the parameters hold a secret ({kind}), and they are sent as written; remove it")
 
 
 def _why_uncacheable(store: bool | None, parameters: Mapping[str, Any]) -> str:

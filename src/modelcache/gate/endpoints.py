@@ -26,7 +26,6 @@ from modelcache.gate.repeats import Hit, Repeats
 from modelcache.gate.service import Gate
 from modelcache.outcome import Outcome
 from modelcache.pipeline import Ask
-from modelcache.placeholders.table import SECRET
 from modelcache.policy import Policy
 from modelcache.request import Request, route_id
 from modelcache.settings import expecting, table
@@ -158,10 +157,8 @@ class Endpoints:
             raise BusyError("the gate cannot read its database; try again later") from None
         if not entry:
             return Outcome(key, "", "", None)
-        parts = entry.parts
-        route = route_id(parts.get("endpoint", ""), parts.get("model", ""))
         policy = Policy(min(entry.max_age, self._gate.config.max_age) if max_age is None else max_age)
-        request = Request(key, entry.route, route, "model_version" in parts, str, dict)
+        request = Request(key, entry.route, route_id(entry.parts), "model_version" in entry.parts, str, dict)
         return self._gate.pipeline(caller).look([Ask(request, policy)])[0]
 
 
@@ -170,7 +167,7 @@ def _fields(call: Call, outcome: Outcome, trouble: _Trouble) -> Fields:
     if not (call.placeholders.counts or trouble.seen):
         return fields
     warnings = []
-    if kinds := {kind: count for (group, kind), count in call.placeholders.counts.items() if group == SECRET}:
+    if kinds := call.placeholders.secret_counts():
         warnings.append(f"the gate masked {plural(sum(kinds.values()), 'secret')} ({', '.join(kinds)})")
     if trouble.seen and not (outcome.reply and outcome.created_at):
         warnings.append("the gate's database is unavailable, so answers are not cached")

@@ -108,6 +108,14 @@ class Placeholders:
         except ValueError:
             raise ContractError("two of its keys stand for the same line or text; join their values") from None
 
+    @property
+    def has_marks(self) -> bool:
+        """Whether a bracketed placeholder was given out. A stand-in address needs no explaining to the model."""
+        return bool(self.counts) and any(group != EMAIL for group, _ in self.counts)
+
+    def secret_counts(self) -> dict[str, int]:
+        return {kind: count for (group, kind), count in self.counts.items() if group == SECRET}
+
     def holds_secret(self, text: str) -> bool:
         return any(name.startswith(marks.SECRET_START) and name in self._originals for name in marks.marks_in([text]))
 

@@ -10,7 +10,7 @@ from modelcache.providers.fields import SERVER_STATE, folded, text_at
 from modelcache.providers.routes import Route
 from modelcache.proxy.answers import DIALECTS
 from modelcache.proxy.dialect import Json
-from modelcache.request import Request, canonical_text, digest, part_digest, part_value, route_id
+from modelcache.request import Request, canonical_text, digest, part_digest, part_value, route_id, route_parts
 
 # Of what an entry says about its request.
 _LONGEST_NAME, _MAX_FIELDS = 200, 100
@@ -54,14 +54,15 @@ def request_for(call: Call, context: Mapping[str, Any]) -> Request:
     wire = Wire(call.url, {**call.keyed_headers, **route.headers}, DIALECTS[route.protocol].question(call.body))
     # The value stored here is a whole reply object, which `run` must never be given.
     text = canonical_text(wire, route.protocol, {**context, "proxied": route.protocol})
-    model, endpoint = text_at(call.body, "model")[:_LONGEST_NAME], load_protocol(route.protocol).url(route)
+    model = text_at(call.body, "model")[:_LONGEST_NAME]
+    where = route_parts(route, load_protocol(route.protocol).url(route), model)
     return Request(
         digest(text),
         f"{route.provider}/{model}",
-        route_id(endpoint, model),
+        route_id(where),
         context.get("model_version") is not None,
         lambda: text,
-        lambda: {"model": model, "endpoint": endpoint, **_parts(wire, route.protocol, context)},
+        lambda: {**where, **_parts(wire, route.protocol, context)},
     )
 
 
@@ -70,7 +71,7 @@ def _parts(wire: Wire, protocol: str, context: Mapping[str, Any]) -> dict[str, s
     body = keyed_body(protocol, wire.body)
     return {
         **({"query": part_digest(query)} if query else {}),
-        "headers": part_digest(wire.headers),
+        "sent headers": part_digest(wire.headers),
         **{name: str(value) for name, value in context.items() if value is not None},
         **{name: part_digest(body[name]) for name in ("system", "messages") if name in body},
         **{

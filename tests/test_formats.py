@@ -1,0 +1,25 @@
+"""What an earlier release stored still opens, whole. The files in formats/ are never edited, only added to."""
+
+import shutil
+
+from modelcache.pipeline import Ask, Pipeline
+from modelcache.policy import Policy
+from modelcache.request import Request, route_id
+from modelcache.stores.folder import FolderStore
+from support.project import REPOSITORY
+
+
+def test_a_folder_of_format_1(project):
+    shutil.copytree(REPOSITORY / "tests/formats/folder-1", project.cache)
+    (listed,) = project.modelcache("ls", "--json").json
+    stored = project.modelcache("show", listed["key"]).json
+    assert (listed["route"], listed["max_age_seconds"]) == ("openai/test-model", None)
+    stats = project.modelcache("stats", "--json").json
+    assert (stats["hits"], stats["misses"], stats["saved"]["tokens"]) == (1, 1, 18)
+
+    store, warnings = FolderStore(str(project.cache)), []
+    request = Request(listed["key"], "", route_id(stored["parts"]), False, str, dict)
+    (outcome,) = Pipeline(store, warnings.append, 1).look([Ask(request, Policy(float("inf")))])
+    assert (outcome.reply.value, warnings) == ("Grüße to masked-email-1@corp.io", [])
+    assert list(store.versions(request.route_id)) == ["test-model-1"]
+    assert store.last_key("--prompt", "") == listed["key"]
