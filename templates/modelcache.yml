@@ -46,7 +46,9 @@ spec:
     # An upload replaces the whole archive, so jobs that can run at once must not share a key. The key names no
     # prompt file either: each entry's own key does, and reverting an edit then finds the old answers.
     - key: modelcache-$CI_JOB_NAME_SLUG-$CI_COMMIT_REF_SLUG
-      fallback_keys: [modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH]
+      fallback_keys:
+        - modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH_SLUG
+        - modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH # Older GitLab versions have no slug of it.
       paths: [.model-cache/]
       when: always # A job that fails keeps the answers it paid for.
     - key: modelcache-pip

@@ -90,6 +90,7 @@ def test_a_remote_reference_is_not_fetched(project, model):
         ("--prompt Hi --param temperature=0,2", "--param temperature: the value is not JSON"),
         ("--prompt Hi --max-age 24", "--max-age: '24' is not a duration"),
         ("--prompt Hi --timeout 0", "--timeout must be above 0"),
+        ("--prompt Hi --rpm nan", "--rpm: 'nan' is not a number"),
         ("--prompt Hi --retries -1", "--retries"),
         ("--prompt Hi --offline --refresh", "cannot be used together"),
         ("--prompt Hi --pack", "--pack needs --each or --each-file"),

@@ -189,3 +189,11 @@ def test_a_hit_without_these_flags_loads_none_of_their_code(project):
     imports = project.run("--prompt", "Hello", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "modelcache.runner" in imports
     assert "modelcache.reports" not in imports and "publish" not in imports
+
+
+def test_a_nul_byte_does_not_hide_a_file_in_silence(project, branch, model):
+    project.write("run.sh", "rm -rf / # \0\n")
+    entries = report(project, *REVIEW, "--markdown", "note.md")
+    assert [entry["location"]["path"] for entry in entries if "Not reviewed" in entry["description"]] == ["run.sh"]
+    assert "`run.sh`" in (project.path / "note.md").read_text()
+    assert not any("run.sh" in request.prompt for request in model.requests)

@@ -1,6 +1,7 @@
 """Runs, gc and the gate are killed at random moments, beside parallel writers.
 
-MODELCACHE_TEST_KILLS sets how many kills each test makes, and MODELCACHE_TEST_SEED the order of events.
+MODELCACHE_TEST_KILLS is the number of runs and gcs to kill, and the gate is killed a third as often.
+MODELCACHE_TEST_SEED sets the moments.
 """
 
 import json
@@ -98,19 +99,21 @@ def test_a_killed_gate_loses_no_answer_that_it_gave(project, model, chance):
         return given
 
     answered, interrupted = set(), set()
-    for kill in range(KILLS // 3 + 1):
+    for kill in range(KILLS // 3):
         with GateProcess(project) as gate, ThreadPoolExecutor(4) as writers:
-            assert all(gate.call(question, offline=True)["hit"] for question in answered)
-            # These were being asked when the gate died, so their locks were held.
-            assert all(gate.call(question)["response"] == right_answer(question) for question in interrupted)
             questions = [[f"question {kill} {writer % 2} {number}" for number in range(500)] for writer in range(4)]
             asking = [writers.submit(ask_until_it_dies, gate, each) for each in questions]
+            model.wait_for_calls(model.calls + 3)
             time.sleep(chance.uniform(0.02, 0.3))
             gate.kill()
-            answered = {question for writer in asking for question in writer.result()}
-            interrupted = {each[len(writer.result())] for each, writer in zip(questions, asking, strict=True)}
-            assert gate.query("pragma integrity_check") == [("ok",)]
-    assert model.calls > 0
+            for each, writer in zip(questions, asking, strict=True):
+                answered.update(writer.result())
+                interrupted.add(each[len(writer.result())])  # Its lock may have been held.
+    with GateProcess(project) as gate:
+        assert answered
+        assert all(gate.call(question, offline=True)["response"] == right_answer(question) for question in answered)
+        assert all(gate.call(question)["response"] == right_answer(question) for question in interrupted)
+        assert gate.query("pragma integrity_check") == [("ok",)]
 
 
 def test_gc_all_during_a_fan_out_costs_the_run_nothing(project, model):

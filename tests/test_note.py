@@ -243,3 +243,15 @@ def assert_inert(note):
         for child in token.children or ():
             assert child.type in ("text", "code_inline", "strong_open", "strong_close")
             assert child.type != "text" or not re.search(r"[@#!/<`$]|host", child.content)
+
+
+def test_two_jobs_with_one_prompt_keep_a_note_each(project, gitlab, branch):
+    project.run(*REVIEW, env={"CI_JOB_NAME": "backend"})
+    project.run(*REVIEW, "--exclude", "*.py", env={"CI_JOB_NAME": "frontend"})
+    assert gitlab.writes == ["POST", "POST"]
+
+
+def test_flags_that_conflict_do_not_leave_the_last_note_standing(project, gitlab, branch):
+    project.run(*REVIEW)
+    project.run(*REVIEW, "--offline", "--refresh", exits=2)
+    assert "Failed" in gitlab.note

@@ -172,9 +172,9 @@ def test_recipe_release_notes(project, model):
     pipeline.run(NOTES, variables={"CI_DEFAULT_BRANCH": "main"})
     # gitlab-ci-local ignores fallback_keys, so this does what a runner would do with them.
     cache = yaml.safe_load(JOBS)[".modelcache"]["cache"][0]
-    names = {"CI_JOB_NAME_SLUG": NOTES, "CI_DEFAULT_BRANCH": "main", "CI_COMMIT_REF_SLUG": "v1"}
+    names = {"CI_JOB_NAME_SLUG": NOTES, "CI_DEFAULT_BRANCH_SLUG": "main", "CI_COMMIT_REF_SLUG": "v1"}
     folder = project.path / ".gitlab-ci-local" / "cache"
-    shutil.copytree(*(folder / Template(key).substitute(names) for key in (*cache["fallback_keys"], cache["key"])))
+    shutil.copytree(*(folder / Template(key).substitute(names) for key in (cache["fallback_keys"][0], cache["key"])))
     log = pipeline.run(variables={"CI_COMMIT_TAG": "v1", "CI_COMMIT_REF_SLUG": "v1", "CI_COMMIT_BRANCH": ""})
     assert re.search(r"publish +> reply 1\n", log)
     assert model.calls == 1

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from modelcache.backend import RunContext
 from modelcache.cli import console
 from modelcache.cli.run_flags import RunFlags
+from modelcache.contract import FINDINGS
 from modelcache.errors import UsageError
 from modelcache.files import open_input, project_root, read_stream, read_text
 from modelcache.runner import Item
@@ -30,8 +31,7 @@ class Inputs:
     def __init__(self, flags: RunFlags, maker: TaskMaker, run: RunContext, say: Callable[[str], None]) -> None:
         self._flags, self._prompt, self._template, self._say = flags, maker.prompt, maker.template, say
         self._env = run.settings.env
-        written = (flags.output, flags.output_dir, flags.codequality, flags.markdown, run.cache_dir)
-        self._outputs = [path for path in written if path]
+        self._output_folders = [path for path in (flags.output_dir, run.cache_dir) if path]
         self.variables: dict[str, str] = {}
         # Empty when there is nothing to ask.
         self.items: list[Item] = []
@@ -41,6 +41,8 @@ class Inputs:
         named = (flags.input, flags.diff_file, flags.job_log, self._prompt.path, self._prompt.schema_path)
         self.files = [*filter(None, named), *self._template.included_files]
         self.left_out: list[tuple[str, str]] = []
+        # The binary files of a diff.
+        self.unseen: list[str] = []
         self._filled_by: dict[str, str] = {}
         self._stdin_is_read = False
         _check_encoding(flags.encoding)
@@ -114,7 +116,8 @@ class Inputs:
 
         flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
         if flags.diff_file is None:
-            change = read_diff(flags.base, flags.head, exclude, self._env, self._outputs)
+            outputs = [*self._output_folders, *filter(None, (flags.output, flags.codequality, flags.markdown))]
+            change = read_diff(flags.base, flags.head, exclude, self._env, outputs)
         else:
             with self._open(flags.diff_file) as stream:
                 change = read_patch(stream.read(MAX_DIFF_BYTES + 1), _describe(flags.diff_file), exclude)
@@ -122,12 +125,17 @@ class Inputs:
         self._leave_out(change.left_out)
         root = project_root()
         self.files += [os.path.join(root, file.path) for file in change.files]
+        self.unseen = [file.path for file in change.files if file.is_unseen]
+        self._leave_out([(path, "the model is not shown binary content") for path in self.unseen])
+        # Nothing can be found in a file's name alone.
+        skips_unseen = flags.each_file and self._prompt.schema is FINDINGS
+        files = [(file.path, file.lines) for file in change.files if not (skips_unseen and file.is_unseen)]
         if flags.each_file:
             self._claim("path", "--each-file")
-            self.output_names = {file.path: file.path for file in change.files}
-            self.items = [Item(f.path, partial(dict, {**values, name: [f], "path": f.path})) for f in change.files]
-        elif change.files:
-            self.items = [Item("", lambda: {**values, name: change.files})]
+            self.output_names = {path: path for path, _ in files}
+            self.items = [Item(file[0], partial(dict, {**values, name: [file], "path": file[0]})) for file in files]
+        elif files:
+            self.items = [Item("", lambda: {**values, name: files})]
 
     def _list_files(self) -> None:
         from modelcache.inputs.each import find_files
@@ -136,7 +144,9 @@ class Inputs:
         name = self._target("--each", "input")
         self._claim("path", "--each")
         self._read_commits()
-        self.output_names, left_out = find_files(flags.each, [*self._prompt.exclude, *flags.exclude], self._outputs)
+        self.output_names, left_out = find_files(
+            flags.each, [*self._prompt.exclude, *flags.exclude], self._output_folders
+        )
         self._leave_out(left_out)
         self.files += self.output_names
 

@@ -43,7 +43,9 @@ modelcache-{name}:
   image: python:3.12
   cache:
     key: modelcache-$CI_JOB_NAME_SLUG-$CI_COMMIT_REF_SLUG
-    fallback_keys: [modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH]
+    fallback_keys:
+      - modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH_SLUG
+      - modelcache-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH # Older GitLab versions have no slug of it.
     paths: [.model-cache/]
     when: always
   allow_failure:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from modelcache.errors import UsageError
 from modelcache.settings import parse_timeout
 from modelcache.units import parse_duration, parse_size
 
@@ -17,6 +18,12 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return self._parse(value, param.opts[0] if param else self.name)
+
+
+def _parse_rate(value: str, source: str) -> float:
+    if not (value.replace(".", "", 1).isdecimal() and float(value) >= 0.001):
+        raise UsageError(f"{source}: {value!r} is not a number of requests a minute, such as 30")
+    return float(value)
 
 
 AGE = Parsed("age", parse_duration)
@@ -34,7 +41,7 @@ max_age = click.option(
     "--max-age", type=AGE, help="The oldest answer to reuse: 90s, 30m, 24h, 7d, 0 or never. [default: 24h]"
 )
 offline = click.option("--offline", is_flag=True, help="Never call a model: a miss exits 5.")
-rpm = click.option("--rpm", type=click.FloatRange(0.001, 1e9), metavar="N", help="The most requests a minute.")
+rpm = click.option("--rpm", type=Parsed("number", _parse_rate), metavar="N", help="The most requests a minute.")
 max_calls = click.option(
     "--max-calls", type=click.IntRange(0), metavar="N", help="The most requests, retries included; then exit 5."
 )

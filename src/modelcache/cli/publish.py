@@ -34,12 +34,14 @@ class Publisher:
         self._env = {name: value for name, value in os.environ.items() if value}
         self._scanner = SecretScanner(self._env)
         self._name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
-        self._marker = note.marker(f"{self._name} {flags.prompt or ''}")
+        # Two jobs may run one prompt on different files, and one's clean note must not replace the other's findings.
+        self._marker = note.marker(f"{self._env.get('CI_JOB_NAME', '')} {self._name} {flags.prompt or ''}")
         self._targets = [path for path in (flags.codequality, flags.markdown) if path is not None]
         var_files = [pair.partition("=")[2] for pair in flags.var_file]
         named = (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files)
         self._inputs = [path for path in named if path]
         self._left_out: Sequence[tuple[str, str]] = ()
+        self._unseen: Sequence[str] = ()
         self._merge_request: MergeRequest | None = None
         self._finds = self._is_prepared = self._is_published = False
 
@@ -59,6 +61,7 @@ class Publisher:
 
     def prepare(self, prompt: Prompt, inputs: Inputs) -> None:
         self._inputs, self._left_out, self._finds = inputs.files, inputs.left_out, prompt.schema is FINDINGS
+        self._unseen = inputs.unseen
         if self._flags.codequality is not None and not self._finds:
             raise UsageError(f'--codequality needs a prompt with "schema": "builtin:findings", unlike {prompt.name}')
         check_targets(self._targets, self._inputs)
@@ -86,9 +89,11 @@ class Publisher:
                 console.warn("--comment posts nothing, since this is not a merge request pipeline")
 
     def _review(self, results: Sequence[Result]) -> Review:
-        answered = [result for result in results if result.outcome.reply]
-        failures = [(self._path(result), str(result.outcome.error)) for result in results if not result.outcome.reply]
-        review = Review(self._name, failures=failures, left_out=self._left_out, answered=len(answered))
+        answered = [result for result in results if not result.outcome.error]
+        failures = [(self._path(result), str(result.outcome.error)) for result in results if result.outcome.error]
+        review = Review(
+            self._name, failures=failures, left_out=self._left_out, answered=len(answered), unseen=self._unseen
+        )
         if not self._finds:
             return review._replace(answers=[(r.outcome.item, answer_of(r, self._flags.field)) for r in answered])
         only_input = project_file(self._flags.input or "")

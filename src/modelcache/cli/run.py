@@ -52,6 +52,7 @@ def command(**values: Any) -> int:
 
 
 def _run(flags: RunFlags, publisher: "Publisher | None") -> int:
+    flags.check()
     say = console.status if not flags.quiet else lambda _message: None
     run = _context(flags, Settings(os.environ))
     env = run.settings.env
@@ -72,8 +73,9 @@ def _run(flags: RunFlags, publisher: "Publisher | None") -> int:
         unused = [name for name in inputs.variables if not maker.template.uses(name)]
         return explain(runner.results, backend, len(runner.batches()), unused, flags.as_json)
     _answer(runner, flags, run.budget)
-    code = status.report(output.deliver(runner.results), run.budget.calls, say)
-    return (publisher and publisher.publish(runner.results)) or code
+    delivered = output.deliver(runner.results)
+    code = status.report(delivered, run.budget.calls, say)
+    return (publisher and publisher.publish(delivered)) or code
 
 
 def _answer(runner: Runner, flags: RunFlags, budget: Budget) -> None:

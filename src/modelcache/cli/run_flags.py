@@ -61,6 +61,9 @@ class RunFlags:
 
     def __init__(self, values: dict[str, Any]) -> None:
         self.__dict__.update(values)
+
+    def check(self) -> None:
+        values = self.__dict__
         given = {name for name, value in values.items() if value is not None and value is not False and value != ()}
         _check_text(values)
         if len(given & {"prompt_file", "prompt"}) != 1:

@@ -17,6 +17,8 @@ class FileDiff(NamedTuple):
     path: str
     # The text of each line with its number in today's file, or with 0 if it gets no label. The first names the file.
     lines: list[tuple[str, int]]
+    # Whether today's file is binary, so that the model sees only its name.
+    is_unseen: bool = False
 
 
 def canonical_files(patches: list[FilePatch], source: str) -> list[FileDiff]:
@@ -28,7 +30,7 @@ def canonical_files(patches: list[FilePatch], source: str) -> list[FileDiff]:
         shown = _show(patch)
         if (before.path, before.action, patch.action) == (patch.path, "deleted", "added"):
             # This is how git writes a change of type, such as from a file to a symlink.
-            files[patch.path].lines.extend(shown.lines)
+            files[patch.path] = shown._replace(lines=files[patch.path].lines + shown.lines)
         elif patch.path in files or patch.path in moved:
             raise UsageError(
                 f"{source} changes {shown.path} more than once, so its line numbers are not those of one version; "
@@ -44,7 +46,8 @@ def _show(patch: FilePatch) -> FileDiff:
     path = printable(patch.path)
     data = b"".join([line for _, lines in patch.hunks for line in lines])
     if patch.binary or b"\0" in data:
-        return FileDiff(path, [(f"{_what_happened(patch)}, binary{_fingerprint(patch, data)}: {path}", 1)])
+        header = f"{_what_happened(patch)}, binary{_fingerprint(patch, data)}: {path}"
+        return FileDiff(path, [(header, 1)], is_unseen=patch.action != "deleted")
     try:
         text, note = data.decode(), ""
     except UnicodeDecodeError:

@@ -14,7 +14,7 @@ def find_files(
 ) -> tuple[dict[str, str], list[tuple[str, str]]]:
     """Each file in a stable order, with its path below its glob's fixed prefix; and the files left out, with why.
 
-    `outputs` are the files and folders that the run writes.
+    `outputs` are the folders that the run writes to.
     """
     exclusion, found = Exclusion(exclude), {}
     # A prompt's `exclude` starts at the project's root, while a flag is typed from the current folder.
@@ -29,7 +29,7 @@ def find_files(
         for path, is_link in matches:
             if is_link and (why := _why_not_followed(path, prefix)):
                 exclusion.note(os.fsencode(path), why)
-            elif f"{path}/".startswith(written):
+            elif path.startswith(written):
                 exclusion.note(os.fsencode(path), "this run's output")
             elif not any(exclusion.drops(os.fsencode(start + path)) for start in starts):
                 found[path] = path.removeprefix(prefix)

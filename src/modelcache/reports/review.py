@@ -33,6 +33,8 @@ class Review(NamedTuple):
     failures: Sequence[tuple[str, str]] = ()
     left_out: Sequence[tuple[str, str]] = ()
     answered: int = 0
+    # Binary files. One NUL byte makes a script one of them, so they must not pass in silence.
+    unseen: Sequence[str] = ()
 
     def masked(self, mask: Callable[[str], str]) -> "Review":
         return self._replace(
