@@ -13,7 +13,7 @@ from modelcache.outcome import Miss, Outcome
 from modelcache.question import Reply
 from modelcache.request import digest
 from modelcache.stores import leases, pruning
-from modelcache.stores.database import open_database
+from modelcache.stores.database import DatabaseDownError, open_database
 from modelcache.stores.folder import FolderStore
 from modelcache.stores.sql import SqlStore, WholeDatabase
 
@@ -252,3 +252,11 @@ def test_a_bad_url_is_refused_without_its_password(url):
     with pytest.raises(UsageError) as refusal:
         open_database(url, create=True)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_full_disk_stops_writes_and_not_reads(postgres):
+    with closing(open_database(postgres.new_database(), create=True)) as database:
+        kept = saved(store := SqlStore(database), "kept")
+        with pytest.raises(DatabaseDownError):
+            database.write("DO $$ BEGIN RAISE disk_full; END $$")
+        assert database.is_failing and store.load(kept.key)

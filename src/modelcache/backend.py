@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from modelcache.budget import Budget
+from modelcache.errors import ModelcacheError, ReplyError
 from modelcache.outcome import Outcome
 from modelcache.prompt.file import Prompt
 from modelcache.settings import Settings
@@ -46,3 +47,11 @@ class Backend(Protocol):
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
         """Count the run for `stats`."""
+
+
+def shared_failure(error: ModelcacheError | None) -> ModelcacheError | None:
+    """The failure of one call, for an identical request. The replies that it rejected are counted only once."""
+    if isinstance(error, ReplyError):
+        error = type(error)(str(error))
+        error.rejected = 0
+    return error

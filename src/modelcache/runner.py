@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from modelcache.backend import Backend, Batch, RunContext
+from modelcache.backend import Backend, Batch, RunContext, shared_failure
 from modelcache.contract import check_schema
 from modelcache.errors import ContractError, ModelcacheError, QuotaError, TemplateError, UnreachableError, UsageError
 from modelcache.outcome import Outcome
@@ -69,15 +69,20 @@ class Runner:
         try:
             hits = {n: task for n, (task, outcome) in enumerate(self.results) if task and outcome.hit}
             self._answer_misses(on_progress)
-            if hits and len({outcome.reply.model for _, outcome in self.results if outcome.reply}) > 1:
-                # A live reply may just have shown that the hits came from an older model.
-                for (position, task), outcome in zip(hits.items(), self._backend.look([*hits.values()]), strict=True):
-                    self.results[position] = Result(task, outcome)
-                self._answer_misses(lambda _done: None)
+            versions = {outcome.reply.model for _, outcome in self.results if outcome.reply}
+            if hits and len(versions) > 1 and self._run.prompt.model_version is None:
+                self._replace_outdated(hits)
         finally:
             outcomes = (outcome for _, outcome in self.results)
             if counted := [each for each in outcomes if each.key and not isinstance(each.error, UsageError)]:
                 self._backend.record(counted)
+
+    def _replace_outdated(self, hits: Mapping[int, Task]) -> None:
+        """A live reply may just have shown that the hits came from an older model. Nothing else unseats one."""
+        for (position, task), again in zip(hits.items(), self._backend.look([*hits.values()]), strict=True):
+            if again.hit or (again.miss and again.miss.reason == "model-changed"):
+                self.results[position] = Result(task, again)
+        self._answer_misses(lambda _done: None)
 
     def _answer_misses(self, on_progress: Callable[[int], None]) -> None:
         waiting = self.batches()
@@ -133,7 +138,7 @@ class Runner:
 def _shared(task: Task, looked: Outcome, answered: Outcome) -> Outcome:
     """The outcome of an item that asks the same as one that was just dealt with."""
     if not answered.reply:
-        return looked._replace(error=answered.error)
+        return looked._replace(error=shared_failure(answered.error))
     try:
         task.recheck(answered.reply.value)
     except ContractError as error:

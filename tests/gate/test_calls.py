@@ -38,12 +38,13 @@ def test_entries_survive_a_kill_and_the_start_says_how_many(start_gate):
     assert second.call()["hit"]
 
 
-def test_a_database_of_the_first_schema_version_is_served(project, start_gate):
+def test_a_database_of_the_first_schema_version_is_read_and_written(project, start_gate):
     with closing(sqlite3.connect(project.path / "gate.db")) as connection:
         connection.executescript((REPOSITORY / "tests/formats/gate-1.sql").read_text(encoding="utf-8"))
     gate = start_gate(config='[gate]\nkeep_for = "never"')
     ((key,),) = gate.query("select key from responses")
-    assert gate.get(f"/responses/{key}?max_age=never").json()["response"] == "reply 1"
+    assert "no route of the gate" in gate.get(f"/responses/{key}?max_age=never").json()["error"]
+    assert project.modelcache("show", key, "--db", "gate.db").json["response"] == "reply 1"
     assert [gate.call("new", prompt_name="review")["hit"] for _ in range(2)] == [False, True]
 
 
@@ -56,9 +57,17 @@ def test_a_hit_on_an_old_entry_is_noted_as_a_use(gate):
 
 
 def test_a_name_that_points_elsewhere_misses(start_gate):
-    start_gate().call()
+    key = start_gate().call()["key"]
     for change in ({"MODELCACHE_MODEL": "openai/other"}, {"SCHEMA_VERSION": "2"}):
-        assert not start_gate(env=change).call()["hit"]
+        gate = start_gate(env=change)
+        assert gate.get(f"/responses/{key}").status_code == 404
+        assert not gate.call()["hit"]
+    gate.call(job_schema_version="3")
+    gate.post("/v1/chat/completions", json={"model": "free-default", "messages": [{"role": "user", "content": "x"}]})
+    newest = gate.query("select key from responses order by created_at desc limit 3")
+    assert [gate.get(f"/responses/{key}").status_code for (key,) in newest] == [200] * 3
+    unversioned = start_gate()
+    assert [unversioned.get(f"/responses/{key}").status_code for (key,) in newest] == [404] * 3
 
 
 def test_only_a_complete_reply_that_meets_its_contract_is_stored(gate, model):

@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from support.gate import HeldReply, wait_until
-from support.model_server import Response
+from support.model_server import Response, completion
 from support.postgres import PostgresServer, query
 
 
@@ -63,6 +63,20 @@ def test_a_failure_is_shared_by_those_who_waited_and_then_forgotten(gate, model,
     assert gate.call()["stored"]
 
 
+@pytest.mark.parametrize(("tries", "bad", "status"), [("repairs", " ", 422), ("retries", Response({}, 500), 502)])
+def test_a_waiter_with_more_tries_than_its_leader_uses_them(gate, project, model, clients, tries, bad, status):
+    with HeldReply(bad) as failure:
+        model.script(failure, "good")
+        alike = [clients.submit(gate.call, status=status, **{tries: 0}) for _ in range(4)]
+        wait_for_requests([gate], 4)
+        patient = [clients.submit(gate.call, **{tries: 1}) for _ in range(3)]
+        wait_for_requests([gate], 7)
+    assert ({each.result()["response"] for each in patient}, model.calls) == ({"good"}, 2)
+    assert all(each.result()["error"] for each in alike)
+    gate.stop()
+    assert project.modelcache("stats", "--json", "--db", "gate.db").json["rejected"] == (tries == "repairs")
+
+
 def test_slow_misses_hold_up_no_hit_and_take_no_connections(start_gate, postgres, model, held, clients):
     gate = start_gate("--db", url := postgres.new_database(), config="[gate]\nmax_misses = 150")
     model.script("quick")
@@ -108,6 +122,26 @@ def test_without_its_database_the_gate_answers_uncached_and_recovers(start_gate,
             )
             == "reply 1"
         )
+        gate.call("over the quota", status=429)
+
+
+def test_a_read_only_database_is_down_and_serves_no_outdated_version(start_gate, model):
+    with PostgresServer() as server:
+        gate = start_gate("--db", url := server.new_database())
+
+        def set_read_only(value):
+            query(url, f"alter system set default_transaction_read_only = {value}")
+            query(url, "select pg_reload_conf()")
+
+        assert [gate.call()["hit"] for _ in range(3)] == [False, True, True]
+        set_read_only("on")
+        wait_until(lambda: gate.call()["hit"] and gate.get("/health").json().get("database") == "down")
+        model.default = completion("newer", model="test-model-2")
+        assert not gate.call("another")["stored"]
+        assert gate.call(offline=True, status=404)["reason"] == "model-changed"
+        set_read_only("off")
+        wait_until(lambda: len(query(url, "select version from model_versions")) == 2)
+        assert gate.get("/health").json() == {"ok": True}
 
 
 def test_a_frozen_database_is_given_up_on(start_gate, postgres):

@@ -129,8 +129,8 @@ def test_the_restored_value_must_meet_the_contract(gate, project, model):
     prompt = project.write("p.json", {"prompt": "{{ id }}", "schema": {"type": "string", "maxLength": 20}})
     model.script("[volatile:id]", "[volatile:id]", "short")
     project.run(prompt, "--volatile", "id=1")
-    assert project.run(prompt, "--volatile", "id=" + "9" * 30, exits=4).stdout == ""
-    assert project.run(prompt, "--volatile", "id=" + "9" * 30).stdout == "short\n"
+    assert project.run(prompt, "--volatile", "id=" + "9" * 30, "--repairs", 0, exits=4).stdout == ""
+    assert project.run(prompt, "--volatile", "id=" + "9" * 30, "--repairs", 0).stdout == "short\n"
 
 
 def test_a_wrong_token_or_address_is_an_error_and_no_outage(gate, project, model, own_route):
@@ -160,7 +160,8 @@ def test_a_silent_gate_is_waited_for_once(project, own_route):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         project.run(*EACH, env={**own_route, "GATE_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"})
         silent.setblocking(False)
-        silent.accept()[0].close()
+        for _ in ("/lookup", "/health"):
+            silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
     assert len(project.entries()) == 10

@@ -187,6 +187,16 @@ def test_an_endless_check_is_cut_off_and_stalls_nobody(gate, model, clients):
     assert all("cannot be checked within" in each.result()["error"] for each in slow)
 
 
+def test_endless_checks_hold_up_no_lookup_and_are_paid_for_no_more(gate, model, clients):
+    model.default, schema = "a" * 60 + "!", {"type": "string", "pattern": "^(a+)+$"}
+    slow = [clients.submit(gate.call, f"q{number}", schema=schema, status=400) for number in range(10)]
+    model.wait_for_calls(10)
+    gate.call(schema={"type": "object"}, offline=True, status=404)
+    assert not any(each.done() for each in slow)
+    assert all("cannot be checked within" in each.result()["error"] for each in slow)
+    assert (gate.call("one more", schema=schema, status=400)["calls"], model.calls) == (0, 10)
+
+
 def test_the_gates_own_secrets_cannot_be_guessed_at(start_gate, model):
     guess = "correct horse " + "battery staple"
     gate = start_gate(env={"DB_PASSWORD": guess})

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from modelcache.asking import ask_model
-from modelcache.errors import ContractError, UnansweredError, UsageError
+from modelcache.backend import shared_failure
+from modelcache.errors import ContractError, UnansweredError, UnreachableError, UsageError
 from modelcache.gate.calls import Call
 from modelcache.gate.config import Caller
-from modelcache.gate.protocol import BusyError, RefusedError
+from modelcache.gate.protocol import BusyError, RefusedError, is_joinable
 from modelcache.gate.quota import DailyLimitError
 from modelcache.gate.service import Gate
 from modelcache.outcome import Outcome
@@ -46,13 +47,13 @@ class Answerer:
     async def _without_calling(self, caller: Caller, call: Call, looked: Outcome) -> Outcome | None:
         if call.ask.policy.offline:
             return looked._replace(error=UnansweredError(OFFLINE))
-        while _may_share(call) and (flight := self._flights.get((caller.namespace, looked.key))):
+        while is_joinable(call.ask.policy) and (flight := self._flights.get((caller.namespace, looked.key))):
             leader, future = flight
             theirs = await self._wait_for(future)
             if theirs.reply and not theirs.reply.uncacheable and await self._will_do(caller, call, theirs.reply):
-                return looked._replace(miss=None, reply=theirs.reply, created_at=theirs.created_at)
-            if _holds_for_all(theirs, leader):
-                return looked._replace(error=theirs.error)
+                return looked._replace(miss=None, reply=theirs.reply._replace(rejected=0), created_at=theirs.created_at)
+            if _holds_for(theirs, leader, call):
+                return looked._replace(error=shared_failure(theirs.error))
         return None
 
     async def _wait_for(self, future: "asyncio.Future[Answer]") -> Outcome:
@@ -74,7 +75,7 @@ class Answerer:
 
     async def _lead(self, caller: Caller, call: Call, looked: Outcome, warn: Callable[[str], None]) -> Answer:
         future = self._gate.run_miss(caller, lambda: self._fill(caller, call, looked, warn))
-        if not _may_share(call):
+        if not is_joinable(call.ask.policy):
             return await asyncio.shield(future)
         name = caller.namespace, looked.key
         self._flights[name] = call, future
@@ -89,6 +90,7 @@ class Answerer:
             nonlocal calls
             if call.max_calls is not None and calls >= call.max_calls:
                 raise UnansweredError(f"max_calls {call.max_calls} is spent")
+            gate.workers.refuse_slow_schema(caller.namespace, "check_restored", form.schema)
             gate.before_request(caller)
             calls += 1
 
@@ -98,7 +100,10 @@ class Answerer:
             except UsageError as error:
                 raise RefusedError(502, f"{error} where the gate runs") from None
             client = gate.model_client(before_request, form.retries)
-            return ask_model(client, form.route, call.question, form.repairs, call.check)
+            try:
+                return ask_model(client, form.route, call.question, form.repairs, call.check)
+            except UnreachableError as error:
+                raise UnreachableError(str(error).replace("--timeout", "timeout in the gate's config")) from None
 
         outcome = gate.pipeline(caller, warn).fill(call.ask, looked, fetch)
         # At once, so that the client's very next miss can be compared with this one.
@@ -106,13 +111,11 @@ class Answerer:
         return Answer(outcome, calls)
 
 
-def _may_share(call: Call) -> bool:
-    policy = call.ask.policy
-    return not (policy.uncacheable or policy.refresh) and policy.max_age > 0
-
-
-def _holds_for_all(theirs: Outcome, leader: Call) -> bool:
-    """Whether the call failed for a reason that the next identical one would meet too."""
+def _holds_for(theirs: Outcome, leader: Call, waiter: Call) -> bool:
+    """Whether the call failed for a reason that the waiter's own would meet too."""
     if theirs.error is None or isinstance(theirs.error, DailyLimitError | UnansweredError):
         return False
-    return not (isinstance(theirs.error, ContractError) and leader.placeholders.counts)
+    if waiter.form.retries > leader.form.retries and isinstance(theirs.error, UnreachableError):
+        return False
+    may_fare_better = leader.placeholders.counts or waiter.form.repairs > leader.form.repairs
+    return not (isinstance(theirs.error, ContractError) and may_fare_better)

@@ -1,15 +1,13 @@
 """The backend that has a gate keep its cache, work out its keys and call its model."""
 
-import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from modelcache import jsontext
 from modelcache.backend import Batch, RunContext
-from modelcache.errors import CallError, ContractError, ModelcacheError, UnansweredError, UsageError
-from modelcache.gate.connection import SHORT_TIMEOUT, Connection, OutageError, SlowGateError
+from modelcache.errors import ContractError, ModelcacheError, UnansweredError, UsageError
+from modelcache.gate.connection import SHORT_TIMEOUT, Connection, OutageError
 from modelcache.gate.protocol import (
     DEFAULT_MODEL,
     LONGEST_NAME,
@@ -17,15 +15,16 @@ from modelcache.gate.protocol import (
     MAX_LOOKUPS,
     MAX_ORIGINS,
     Fields,
+    is_joinable,
     read_error,
     read_outcome,
 )
+from modelcache.gate.sending import Sender
 from modelcache.limits import check_request_size
 from modelcache.outcome import Miss, Outcome
-from modelcache.task import Task
+from modelcache.task import Task, with_notes
 
 _BATCH_CHARACTERS = 500_000
-_SECONDS_PER_BYTE = 2e-6
 
 
 class GateBackend:
@@ -36,14 +35,14 @@ class GateBackend:
         self.connection = Connection(run.settings.env, run.jobs)
         self._repairs, self._retries = min(run.repairs, MAX_EXTRA_TRIES), min(run.retries, MAX_EXTRA_TRIES)
         self._explained: dict[str, tuple[str, Mapping[str, str]]] = {}
-        self._reserved = 0
-        self._reserving = threading.Condition()
+        self._sender = Sender(run, self.connection)
+        # For an item whose stored reply this run rejects: what to ask instead, and the repairs that are left.
+        self._instead: dict[str, tuple[Task, int]] = {}
 
-    def look(self, tasks: Sequence[Task]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        while len(outcomes) < len(tasks):
-            outcomes += self._look_up(_next_batch(tasks[len(outcomes) : len(outcomes) + MAX_LOOKUPS]))
-        return outcomes
+    def look(self, tasks: Sequence[Task], *, is_counted: bool = True) -> list[Outcome]:
+        for task in tasks:
+            self._instead.pop(task.item, None)
+        return self._look(tasks, self._repairs, self._is_dry_run or not is_counted)
 
     def explain(self, task: Task) -> tuple[str, Mapping[str, str]]:
         return self._explained[task.item]
@@ -59,16 +58,39 @@ class GateBackend:
         except ModelcacheError as error:
             return [looked._replace(error=error)]
 
-    def _look_up(self, tasks: Sequence[Task]) -> list[Outcome]:
+    def _look(self, tasks: Sequence[Task], repairs: int, explain: bool) -> list[Outcome]:
+        """The gate cannot check a restored value. Where this run rejects one, its follow-up may be stored too."""
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(tasks):
+            outcomes += self._look_up(_next_batch(tasks[len(outcomes) : len(outcomes) + MAX_LOOKUPS]), explain)
+        follow_ups = {}
+        for position, task in enumerate(tasks):
+            if complaint := _complaint(task.recheck, outcomes[position]):
+                miss = Miss("changed", f"the stored reply does not meet the contract in this run: {complaint}")
+                outcomes[position] = outcomes[position]._replace(miss=miss, reply=None)
+                if repairs:
+                    follow_ups[position] = _follow_up(task, complaint)
+                    self._instead[task.item] = follow_ups[position], repairs - 1
+                else:
+                    self._instead[task.item] = task._replace(policy=task.policy._replace(refresh=True)), 0
+        if follow_ups:
+            for position, later in zip(
+                follow_ups, self._look([*follow_ups.values()], repairs - 1, explain), strict=True
+            ):
+                if later.miss is None or later.miss.reason == "model-changed":
+                    outcomes[position] = later._replace(key=outcomes[position].key)
+        return outcomes
+
+    def _look_up(self, tasks: Sequence[Task], explain: bool) -> list[Outcome]:
         """Outcomes for the first one or more of the tasks."""
         shared = self._fields(tasks[0])
         calls = [{name: value for name, value in self._fields(task).items() if value != shared[name]} for task in tasks]
-        body = jsontext.dumps({"shared": shared, "calls": calls, "explain": self._is_dry_run}).encode()
+        body = jsontext.dumps({"shared": shared, "calls": calls, "explain": explain}).encode()
         try:
             check_request_size(len(body), "the rendered request")
         except UsageError as error:
             return [Outcome("", self._run.prompt.name, tasks[0].item, None, error=error)]
-        status, reply = self.connection.post("/lookup", body, SHORT_TIMEOUT + len(body) * _SECONDS_PER_BYTE)
+        status, reply = self.connection.post("/lookup", body, max(SHORT_TIMEOUT, self._run.timeout))
         if status == 503:
             raise OutageError(str(reply["error"]))
         if status != 200:
@@ -77,80 +99,36 @@ class GateBackend:
             raise read_error(reply)
         if not isinstance(results := reply.get("results"), list) or not results:
             raise self.connection.not_a_gate("no results")
-        return [
-            self._rechecked(task, self._outcome(task, fields)) for task, fields in zip(tasks, results, strict=False)
-        ]
-
-    def _rechecked(self, task: Task, outcome: Outcome) -> Outcome:
-        try:
-            if outcome.reply:
-                task.recheck(outcome.reply.value)
-        except ContractError as error:
-            miss = Miss("changed", f"the stored reply does not meet the contract in this run: {error}")
-            return outcome._replace(miss=miss, reply=None)
-        return outcome
+        return [self._outcome(task, fields) for task, fields in zip(tasks, results, strict=False)]
 
     def _answer(self, task: Task, looked: Outcome) -> Outcome:
-        # The gate would go on serving an entry that only this run finds wanting.
-        refresh = task.policy.refresh or bool(looked.miss and looked.miss.reason == "changed" and looked.created_at)
-        outcome = self._outcome(task, self._call({**self._fields(task), "refresh": refresh}))
+        task, repairs = self._instead.pop(task.item, (task, self._repairs))
+        rejected = 0
+        while True:
+            outcome = self._call(task, repairs - rejected, looked)
+            if not (reply := outcome.reply):
+                return outcome
+            rejected += reply.rejected
+            if not (complaint := _complaint(task.check, outcome)):
+                # After a rejection the item is no hit, even if the follow-up was one.
+                miss = outcome.miss or (looked.miss if rejected else None)
+                return outcome._replace(miss=miss, reply=reply._replace(rejected=rejected))
+            if (rejected := rejected + 1) > repairs:
+                error = ContractError(f"the reply broke its contract: {complaint}; try more --repairs")
+                error.rejected = rejected
+                raise error
+            task = _follow_up(task, complaint)
+
+    def _call(self, task: Task, repairs: int, looked: Outcome) -> Outcome:
+        fields = self._sender.call({**self._fields(task), "repairs": repairs}, is_joinable(task.policy))
+        outcome = self._outcome(task, fields)
         if isinstance(outcome.error, UnansweredError):
             self._run.budget.check()
         if not outcome.key:
             return looked._replace(error=outcome.error)
-        if outcome.miss and (outcome.miss.reason != "uncacheable"):
+        if outcome.miss and outcome.miss.reason != "uncacheable":
             outcome = outcome._replace(miss=looked.miss)
-        if outcome.reply:
-            task.check(outcome.reply.value)
-        return outcome
-
-    def _call(self, fields: Fields) -> Fields:
-        """Asking again is safe: the gate joins a repeated request to the first."""
-        busy, lost = 0, 0
-        while True:
-            try:
-                status, reply = self._call_once(fields)
-            except SlowGateError:
-                if not self.connection.is_up():
-                    raise
-                wait = f"no reply from the gate within {self._run.timeout:g}s"
-                raise CallError(f"{wait}; raise --timeout, or run again once the gate has stored it") from None
-            except OutageError:
-                if (lost := lost + 1) > 1 or not self.connection.is_up():  # Another replica may be there.
-                    raise
-                continue
-            if status != 503 or busy >= self._run.retries:
-                return reply
-            time.sleep(min(2**busy, 8))
-            busy += 1
-
-    def _call_once(self, fields: Fields) -> tuple[int, Fields]:
-        budget = self._run.budget
-        with self._allowance() as max_calls:
-            budget.spend()
-            body = jsontext.dumps({**fields, "max_calls": max_calls}).encode()
-            status, reply = self.connection.post("/call", body, self._run.timeout)
-            calls = reply.get("calls")
-            budget.correct((min(calls, max_calls or calls) if isinstance(calls, int) else 0) - 1)
-        return status, reply
-
-    @contextmanager
-    def _allowance(self) -> Iterator[int | None]:
-        """The requests that one call may make. The gate's retries and repairs count against --max-calls too."""
-        budget, most = self._run.budget, (self._retries + 1) * (self._repairs + 1)
-        if budget.calls_left is None:
-            yield None
-            return
-        with self._reserving:
-            self._reserving.wait_for(lambda: not self._reserved or (budget.calls_left or 0) - self._reserved >= most)
-            allowed = min(most, budget.calls_left or 0)
-            self._reserved += allowed
-        try:
-            yield allowed
-        finally:
-            with self._reserving:
-                self._reserved -= allowed
-                self._reserving.notify_all()
+        return outcome._replace(key=looked.key)
 
     def _fields(self, task: Task) -> Fields:
         run, question, policy = self._run, task.question, task.policy
@@ -187,12 +165,30 @@ class GateBackend:
             for warning in fields.get("warnings", ()):
                 self._run.warn(str(warning))
             if self._is_dry_run and outcome.key:
-                self._explained[task.item] = str(fields["canonical"]), dict(fields["parts"])
+                self._explained.setdefault(task.item, (str(fields["canonical"]), dict(fields["parts"])))
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self.connection.not_a_gate("a reply of another shape") from None
         if outcome.miss and task.policy.uncacheable:
             return outcome._replace(miss=Miss("uncacheable", task.policy.uncacheable))
         return outcome
+
+
+def _complaint(check: Callable[[Any], None], outcome: Outcome) -> str:
+    try:
+        if outcome.reply:
+            check(outcome.reply.value)
+    except ContractError as error:
+        return str(error)
+    return ""
+
+
+def _follow_up(task: Task, complaint: str) -> Task:
+    """A question with a key of its own, so that no client steers what is stored under another's.
+
+    In the prompt, the note could be taken for a part of the input.
+    """
+    note = f"An earlier reply was rejected: {complaint}. Give one without that fault."
+    return task._replace(question=task.question._replace(system=with_notes(task.question.system, [note])))
 
 
 def _next_batch(tasks: Sequence[Task]) -> Sequence[Task]:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from modelcache.errors import UsageError
 from modelcache.gate.protocol import DEFAULT_MODEL
+from modelcache.providers import load_protocol
 from modelcache.providers.routes import Route, resolve_route
-from modelcache.request import digest
+from modelcache.request import digest, route_id, route_parts
 from modelcache.settings import Reader, Settings, expecting, read_fields, table, text, whole_number
 from modelcache.stores.database import DEFAULT_NAMESPACE
 from modelcache.units import parse_duration, parse_size
@@ -61,6 +62,10 @@ class GateConfig:
         self.max_size: int = fields.get("max_size", 10**9)
         self.max_misses: int = fields.get("max_misses", 512)
         self.routes = _routes(settings, fields.get("models", []))
+        self.route_ids = {
+            route_id(route_parts(route, load_protocol(route.protocol).url(route), route.model))
+            for route in self.routes.values()
+        }
         # The holder of GATE_TOKEN, or anyone on this machine when there is no token at all.
         self.default_caller = Caller("(default)", DEFAULT_NAMESPACE, fields.get("daily_calls"))
         # By the SHA-256 of the token, so that the time a lookup takes says nothing about the token.

@@ -1,6 +1,8 @@
 """Requests to a gate, which tell its own refusals from an outage."""
 
+import threading
 from collections.abc import Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from modelcache import jsontext
 from modelcache.errors import CallError, UsageError
@@ -10,14 +12,17 @@ from modelcache.transport import DeadlineError, Transport, TransportError
 
 # How long a gate may take over what needs no model.
 SHORT_TIMEOUT = 5.0
+_SECONDS_BETWEEN_PROBES = 2.0
+
+_Reply = tuple[int, Fields]
 
 
 class OutageError(CallError):
     """The gate did not answer."""
 
 
-class SlowGateError(OutageError):
-    """It took the request, and may still be working on it."""
+class SilentGateError(OutageError):
+    """A request was neither answered nor refused in time."""
 
 
 class Connection:
@@ -30,24 +35,51 @@ class Connection:
             self._headers["authorization"] = f"Bearer {checked_header_value(token, 'GATE_TOKEN')}"
         if self.url.startswith("http:"):  # Without TLS, a proxy could read the token.
             env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
-        self._transport = Transport(env, connections=connections)
+        self._transport = Transport(env, connections=connections + 1)
+        self._probe: Future[_Reply] | None = None
+        self._lock = threading.Lock()
 
-    def post(self, path: str, body: bytes, timeout: float) -> tuple[int, Fields]:
-        """The status and JSON of a reply that the gate itself gave."""
-        return self._exchange("POST", path, body, timeout)
+    def post(self, path: str, body: bytes, timeout: float) -> _Reply:
+        """The status and JSON of a reply that the gate itself gave. /health tells a slow gate from a frozen one."""
+        reply = self._start("POST", path, body, timeout)
+        while not wait([reply], _SECONDS_BETWEEN_PROBES).done:
+            wait([reply, probe := self._probing()], return_when=FIRST_COMPLETED)
+            # A refusal proves nothing: a gate that is stopping takes no connections, but finishes its calls.
+            if not reply.done() and isinstance(silence := probe.exception(), SilentGateError):
+                raise silence
+        if isinstance(reply.exception(), SilentGateError) and self.is_up():
+            raise CallError(f"no reply from the gate within {timeout:g}s; raise --timeout, or run again shortly")
+        return reply.result()
 
     def is_up(self) -> bool:
-        try:
-            return self._exchange("GET", "/health", None, SHORT_TIMEOUT)[0] == 200
-        except (CallError, UsageError):
-            return False
+        probe = self._probing()
+        return not probe.exception() and probe.result()[0] == 200
 
-    def _exchange(self, method: str, path: str, body: bytes | None, timeout: float) -> tuple[int, Fields]:
+    def _probing(self) -> Future[_Reply]:
+        with self._lock:
+            if not self._probe or self._probe.done():
+                self._probe = self._start("GET", "/health", None, SHORT_TIMEOUT)
+            return self._probe
+
+    def _start(self, method: str, path: str, body: bytes | None, timeout: float) -> Future[_Reply]:
+        reply: Future[_Reply] = Future()
+
+        def exchange() -> None:
+            try:
+                reply.set_result(self._exchange(method, path, body, timeout))
+            except Exception as error:
+                reply.set_exception(error)
+
+        # An executor would keep the process alive for a request that was given up on.
+        threading.Thread(target=exchange, daemon=True).start()
+        return reply
+
+    def _exchange(self, method: str, path: str, body: bytes | None, timeout: float) -> _Reply:
         url = add_path(self.url, path)
         try:
             status, _, data = self._transport.request(method, url, headers=self._headers, data=body, timeout=timeout)
         except DeadlineError:
-            raise SlowGateError(f"no reply within {timeout:.0f}s") from None
+            raise SilentGateError(f"no reply within {timeout:.0f}s") from None
         except TransportError as error:
             raise (OutageError(str(error)) if error.retryable else error) from None
         try:

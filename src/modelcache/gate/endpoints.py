@@ -12,7 +12,7 @@ from modelcache.entry import BadEntryError, decode_entry
 from modelcache.errors import StoreError, UnansweredError
 from modelcache.gate.answering import OFFLINE, Answerer
 from modelcache.gate.calls import Call, CallReader, read_request
-from modelcache.gate.config import Caller
+from modelcache.gate.config import Caller, GateConfig
 from modelcache.gate.housekeeping import without_value
 from modelcache.gate.protocol import (
     MAX_LOOKUPS,
@@ -24,7 +24,7 @@ from modelcache.gate.protocol import (
 )
 from modelcache.gate.repeats import Hit, Repeats
 from modelcache.gate.service import Gate
-from modelcache.outcome import Outcome
+from modelcache.outcome import Miss, Outcome
 from modelcache.pipeline import Ask
 from modelcache.policy import Policy
 from modelcache.request import Request, route_id
@@ -157,9 +157,20 @@ class Endpoints:
             raise BusyError("the gate cannot read its database; try again later") from None
         if not entry:
             return Outcome(key, "", "", None)
+        if why := _why_dropped(entry.parts, self._gate.config):
+            return Outcome(key, "", "", Miss("changed", why))
         policy = Policy(min(entry.max_age, self._gate.config.max_age) if max_age is None else max_age)
         request = Request(key, entry.route, route_id(entry.parts), "model_version" in entry.parts, str, dict)
         return self._gate.pipeline(caller).look([Ask(request, policy)])[0]
+
+
+def _why_dropped(parts: dict[str, str], config: GateConfig) -> str:
+    """Why no request could have this entry's key any more."""
+    # The providers' own protocols know only the gate's variable. In a /call, the plain name is the job's.
+    name = "SCHEMA_VERSION" if "sent headers" in parts else "gate SCHEMA_VERSION"
+    if parts.get(name) != config.env.get("SCHEMA_VERSION"):
+        return "the gate's SCHEMA_VERSION has changed"
+    return "" if route_id(parts) in config.route_ids else "no route of the gate leads to its model any more"
 
 
 def _fields(call: Call, outcome: Outcome, trouble: _Trouble) -> Fields:

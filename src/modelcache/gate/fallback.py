@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from modelcache.backend import Batch, RunContext
 from modelcache.direct import DirectBackend
-from modelcache.errors import CallError, StoreError, UsageError
+from modelcache.errors import CallError, ModelcacheError, StoreError, UsageError
 from modelcache.gate.client import GateBackend
 from modelcache.gate.connection import OutageError
 from modelcache.gate.protocol import DEFAULT_MODEL
-from modelcache.outcome import Outcome
+from modelcache.outcome import Miss, Outcome
 from modelcache.providers.routes import configured_key, resolve_route
 from modelcache.stores.folder import FolderStore
 from modelcache.task import Task
@@ -19,19 +20,24 @@ class GateOrDirect:
     def __init__(self, run: RunContext, is_dry_run: bool) -> None:
         if run.pack_size is not None:
             raise UsageError("--pack cannot go through the gate, where no client may write entries; unset GATE_URL")
-        self._run = run
+        self._run, self._is_dry_run = run, is_dry_run
         self._gate = GateBackend(run, is_dry_run)
         self._lock = threading.Lock()
         self._outage = ""
         self._direct: DirectBackend | None = None
         self._local_keys: set[str] = set()
+        self._from_gate: list[Outcome] = []
 
     def look(self, tasks: Sequence[Task]) -> list[Outcome]:
+        if self._from_gate:
+            return self._look_again(tasks)
         try:
-            return self._gate.look(tasks)
-        except OutageError as error:
-            self._give_up(error)
-        return self._look_locally(tasks)
+            return self._look_first(tasks)
+        except CallError as error:
+            if not self._is_dry_run:  # The run ends here, and `stats --job` must not find a job without failures.
+                error.was_asked, miss = False, Miss("new", "the gate did not answer")
+                self.record([Outcome("", self._run.prompt.name, task.item, miss, error=error) for task in tasks])
+            raise
 
     def explain(self, task: Task) -> tuple[str, Mapping[str, str]]:
         return (self._direct or self._gate).explain(task)
@@ -59,6 +65,24 @@ class GateOrDirect:
             FolderStore(self._run.cache_dir).record(counted, self._run.settings.job)
         except StoreError as error:
             self._run.warn(str(error))
+
+    def _look_first(self, tasks: Sequence[Task]) -> list[Outcome]:
+        try:
+            if not self._outage:
+                self._from_gate = self._gate.look(tasks)
+                return self._from_gate
+        except OutageError as error:
+            self._give_up(error)
+        return self._look_locally(tasks)
+
+    def _look_again(self, hits: Sequence[Task]) -> list[Outcome]:
+        """Only the gate can judge its hits, and it has counted them already. Without it they stand."""
+        if not self._outage:
+            with suppress(ModelcacheError):
+                return self._gate.look(hits, is_counted=False)
+        self._run.warn("the replies name several model versions, and the gate cannot be asked if its hits still hold")
+        first = {outcome.item: outcome for outcome in self._from_gate}
+        return [first[task.item] for task in hits]
 
     def _look_locally(self, tasks: Sequence[Task]) -> list[Outcome]:
         if not self._direct:
@@ -89,4 +113,5 @@ class GateOrDirect:
         return route.name if has_key else None
 
     def _no_way(self) -> CallError:
-        return CallError(f"{self._outage}; try again, or give the job MODELCACHE_MODEL and an API key to fall back on")
+        fallback = "an API key and a MODELCACHE_MODEL that is also on the gate's list"
+        return CallError(f"{self._outage}; try again, or give the job a fallback: {fallback}")

@@ -10,6 +10,7 @@ from itertools import groupby, islice
 from modelcache.errors import StoreError
 from modelcache.gate.config import GateConfig
 from modelcache.gate.metrics import Metrics
+from modelcache.gate.quota import Quota
 from modelcache.outcome import Outcome
 from modelcache.question import Reply
 from modelcache.stores.database import Database
@@ -49,8 +50,11 @@ def without_value(outcome: Outcome) -> Outcome:
 
 
 class Housekeeper:
-    def __init__(self, database: Database, config: GateConfig, metrics: Metrics, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, database: Database, config: GateConfig, quota: Quota, metrics: Metrics, warn: Callable[[str], None]
+    ) -> None:
         self._database, self._config, self._metrics, self._warn = database, config, metrics, warn
+        self._quota = quota
         self._unrecorded: deque[tuple[str, str, Outcome]] = deque(maxlen=_MAX_UNRECORDED)
         self._uses: _Uses = {}
         self.has_grown = False
@@ -86,6 +90,9 @@ class Housekeeper:
             for (namespace, job), outcomes in groups.items():
                 _DeferringStore(self._database, namespace, self._uses).record(outcomes, job)
             self._note_uses(uses)
+            self._quota.catch_up()
+            for (namespace, route_id, version), seen_at in self._database.unwritten_versions.copy().items():
+                SqlStore(self._database, namespace).note_version(route_id, version, seen_at)
         except StoreError as error:
             self._warn(str(error))
 

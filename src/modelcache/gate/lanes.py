@@ -25,6 +25,10 @@ def needs_heavy_lane() -> None:
         raise TooHeavy
 
 
+def is_miss_lane() -> bool:
+    return threading.current_thread().name.startswith("miss")
+
+
 class Lanes:
     """To be used from the event loop, which runs in the main thread."""
 

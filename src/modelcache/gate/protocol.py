@@ -14,6 +14,7 @@ from modelcache.errors import (
     UsageError,
 )
 from modelcache.outcome import Miss, Outcome
+from modelcache.policy import Policy
 from modelcache.question import Reply
 
 DEFAULT_MODEL = "free-default"
@@ -40,6 +41,11 @@ class BusyError(CallError):
     """The gate cannot take this call now, and no model was asked."""
 
 
+def is_joinable(policy: Policy) -> bool:
+    """Whether a request is answered by an identical one's call."""
+    return not (policy.uncacheable or policy.refresh) and policy.max_age > 0
+
+
 def status_of(error: ModelcacheError) -> int:
     if isinstance(error, RefusedError | BusyError):
         return error.status if isinstance(error, RefusedError) else 503
@@ -57,7 +63,8 @@ def error_fields(error: ModelcacheError) -> Fields:
 
 def read_error(fields: Fields) -> ModelcacheError:
     kind = next((kind for kind in _STATUSES if kind.exit_code == fields["exit_code"]), CallError)
-    error = (UnreachableError if fields.get("unreachable") else kind)(f"the gate: {fields['error']}")
+    prefix = "" if str(fields["error"]).startswith("the gate") else "the gate: "
+    error = (UnreachableError if fields.get("unreachable") else kind)(f"{prefix}{fields['error']}")
     if isinstance(error, ReplyError):
         error.rejected = int(fields["rejected"])
     return error

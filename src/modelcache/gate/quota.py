@@ -1,11 +1,12 @@
 """The shared quota: requests a minute towards the providers, and calls a day for each token.
 
 Both are kept in the database, so that they hold across replicas and restarts. While it is down, each process goes on
-from what it last knew.
+from what it last knew, and adds its calls afterwards.
 """
 
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 from modelcache.errors import QuotaError, StoreError
@@ -16,6 +17,8 @@ from modelcache.units import plural
 
 _COUNT = """INSERT INTO daily_calls VALUES (?, ?, 1) ON CONFLICT (caller, day)
     DO UPDATE SET calls = daily_calls.calls + 1 WHERE daily_calls.calls < ? RETURNING calls"""
+_ADD = """INSERT INTO daily_calls VALUES (?, ?, ?) ON CONFLICT (caller, day)
+    DO UPDATE SET calls = daily_calls.calls + excluded.calls"""
 _QUEUE = """INSERT INTO turns VALUES ('provider', NOW + ?) ON CONFLICT (name)
     DO UPDATE SET next_at = CASE WHEN turns.next_at > NOW THEN turns.next_at ELSE NOW END + ?
     WHERE turns.next_at <= NOW + ? RETURNING next_at - NOW"""
@@ -31,6 +34,9 @@ class Quota:
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._calls: dict[str, tuple[str, int]] = {}
+        # By caller and day.
+        self._unwritten: Counter[tuple[str, str]] = Counter()
+        self._writing = threading.Lock()
         self._next_turn = 0.0
 
     def spend(self, caller: Caller) -> None:
@@ -53,21 +59,41 @@ class Quota:
         """Turn away the calls that still wait for their turn."""
         self._stopped.set()
 
+    def catch_up(self) -> None:
+        """Write the calls that the database has missed, or raise StoreError."""
+        with self._writing:
+            for name, calls in dict(self._unwritten).items():
+                self._database.write(_ADD, (*name, calls))
+                with self._lock:
+                    self._unwritten[name] -= calls
+                    if not self._unwritten[name]:
+                        del self._unwritten[name]
+
     def _count(self, name: str, day: str, limit: int) -> bool:
         try:
+            self.catch_up()
             rows = self._database.write(_COUNT, (name, day, limit))
         except StoreError:
             with self._lock:
-                known_day, calls = self._calls.get(name, (day, 0))
-                calls = calls if known_day == day else 0
-                self._calls[name] = day, min(calls + 1, limit)
-            return calls < limit
+                if is_allowed := self._known(name, day) < limit:
+                    self._add(name, day, 1)
+            return is_allowed
         self._calls[name] = day, rows[0][0] if rows else limit
         return bool(rows)
 
     def _refund(self, name: str, day: str) -> None:
+        with self._lock:
+            self._add(name, day, -1)
         with suppress(StoreError):
-            self._database.write("UPDATE daily_calls SET calls = calls - 1 WHERE caller = ? AND day = ?", (name, day))
+            self.catch_up()
+
+    def _known(self, name: str, day: str) -> int:
+        known_day, calls = self._calls.get(name, (day, 0))
+        return calls if known_day == day else 0
+
+    def _add(self, name: str, day: str, calls: int) -> None:
+        self._calls[name] = day, self._known(name, day) + calls
+        self._unwritten[name, day] += calls
 
     def _queue(self, interval: float) -> float | None:
         """The seconds until this request's turn, or None if that is too far off."""

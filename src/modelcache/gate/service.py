@@ -15,6 +15,7 @@ from modelcache.gate.config import Caller, GateConfig
 from modelcache.gate.housekeeping import Housekeeper
 from modelcache.gate.lanes import Lanes, TooHeavy, needs_heavy_lane
 from modelcache.gate.metrics import Metrics
+from modelcache.gate.protocol import BusyError
 from modelcache.gate.quota import Quota
 from modelcache.gate.workers import Workers
 from modelcache.outcome import Outcome
@@ -69,7 +70,7 @@ class Gate:
         self.metrics = Metrics()
         self.metrics.misses.set_function(lambda: self.lanes.misses)
         self.metrics.database_up.set_function(lambda: not database.is_failing)
-        self._housekeeper = Housekeeper(database, config, self.metrics, self.warn)
+        self._housekeeper = Housekeeper(database, config, self.quota, self.metrics, self.warn)
         self._lock_wait = config.timeout * (config.repairs + 1)
         self._leases = Leases(database)
         self._clients: dict[int, ModelClient] = {}
@@ -142,6 +143,8 @@ class Gate:
 
     def count(self, caller: Caller, outcome: Outcome, job: str = "", *, at_once: bool = False) -> None:
         """Count a finished request for `/metrics` and `stats`. Only `at_once` waits for the database."""
+        if isinstance(outcome.error, BusyError):  # Its client will ask again. It shows as a 503 among the errors.
+            return
         self.metrics.count(outcome)
         if outcome.miss:
             # An error's message may quote the prompt or the reply.

@@ -4,52 +4,88 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from modelcache.errors import ContractError, UsageError
+from modelcache.gate.lanes import is_miss_lane
+from modelcache.request import digest
 
 SCHEMA_SECONDS = 3.0
 _SCAN_SECONDS = 30.0
 _MAX_BUSY, _MAX_BUSY_FOR_NAMESPACE, _MAX_IDLE = 16, 4, 4
+# Not for ever: one odd reply or an overloaded machine may have been to blame.
+_REFUSED_SECONDS = 600.0
+_SLOW_SCHEMA = f"the schema cannot be checked within {SCHEMA_SECONDS:g}s; simplify its patterns and references"
 
 Process = subprocess.Popen[bytes]
+
+
+class _OverrunError(UsageError):
+    pass
 
 
 class Workers:
     def __init__(self) -> None:
         self._idle: deque[Process] = deque()
-        self._places = threading.Semaphore(_MAX_BUSY)
-        self._shares: dict[str, threading.Semaphore] = {}
+        # Lookups and misses each have their own, so that no lookup waits behind the replies of models.
+        self._places = {is_miss: threading.Semaphore(_MAX_BUSY) for is_miss in (False, True)}
+        self._shares: dict[tuple[str, bool], threading.Semaphore] = {}
+        self._refused_until: dict[tuple[str, str, str], float] = {}
 
     def check(self, namespace: str, job: str, *arguments: Any) -> None:
         """Run `check_schema` or `check_restored`, and raise what it raises."""
-        overrun = f"the schema cannot be checked within {SCHEMA_SECONDS:g}s; simplify its patterns and references"
-        self._run(namespace, [job, SCHEMA_SECONDS, arguments], overrun)
+        schema = arguments[0 if job == "check_schema" else -1]
+        with self._place(namespace):
+            self.refuse_slow_schema(namespace, job, schema)
+            try:
+                self._run([job, SCHEMA_SECONDS, arguments], _SLOW_SCHEMA)
+            except _OverrunError:
+                now = time.monotonic()
+                current = {name: until for name, until in self._refused_until.copy().items() if until > now}
+                self._refused_until = current | {(namespace, job, digest(repr(schema))): now + _REFUSED_SECONDS}
+                raise
+
+    def refuse_slow_schema(self, namespace: str, job: str, schema: Any) -> None:
+        """Raise at once if this job has lately overrun with this schema."""
+        if self._refused_until.get((namespace, job, digest(repr(schema))), 0) > time.monotonic():
+            raise UsageError(_SLOW_SCHEMA)
 
     def find_secrets(self, namespace: str, text: str) -> list[tuple[int, int, str]]:
         overrun = f"the text cannot be searched for secrets within {_SCAN_SECONDS:g}s; send less"
-        spans = self._run(namespace, ["find_secrets", _SCAN_SECONDS, [text]], overrun)
+        with self._place(namespace):
+            spans = self._run(["find_secrets", _SCAN_SECONDS, [text]], overrun)
         return [(start, end, kind) for start, end, kind in spans]
 
     def count_values(self, namespace: str, json_text: str) -> int:
         overrun = f"the body cannot be parsed within {_SCAN_SECONDS:g}s; send less"
-        return int(self._run(namespace, ["count_values", _SCAN_SECONDS, [json_text]], overrun))
+        with self._place(namespace):
+            return int(self._run(["count_values", _SCAN_SECONDS, [json_text]], overrun))
 
     def close(self) -> None:
         while self._idle:
             _end(self._idle.pop())
 
-    def _run(self, namespace: str, job: list[Any], overrun: str) -> Any:
-        with self._shares.setdefault(namespace, threading.Semaphore(_MAX_BUSY_FOR_NAMESPACE)), self._places:
-            process = self._take()
-            line = _exchange(process, json.dumps(job).encode())
-            if line and len(self._idle) < _MAX_IDLE:
-                self._idle.append(process)
-            else:
-                _end(process)
-        code, result = json.loads(line) if line else (UsageError.exit_code, overrun)
+    @contextmanager
+    def _place(self, namespace: str) -> Iterator[None]:
+        is_miss = is_miss_lane()
+        share = self._shares.setdefault((namespace, is_miss), threading.Semaphore(_MAX_BUSY_FOR_NAMESPACE))
+        with share, self._places[is_miss]:
+            yield
+
+    def _run(self, job: list[Any], overrun: str) -> Any:
+        process = self._take()
+        line = _exchange(process, json.dumps(job).encode())
+        if line and len(self._idle) < _MAX_IDLE:
+            self._idle.append(process)
+        else:
+            _end(process)
+        if not line:
+            raise _OverrunError(overrun)
+        code, result = json.loads(line)
         if code:
             raise ContractError(result) if code == ContractError.exit_code else UsageError(result)
         return result

@@ -61,6 +61,8 @@ class Database(ABC):
     def __init__(self) -> None:
         # Reads and writes fail apart: a full disk still serves hits.
         self._failures: dict[bool, tuple[float, str]] = {}
+        # When a namespace's route answered as a version, if that could not be written. Lookups must still know.
+        self.unwritten_versions: dict[tuple[str, str, str], float] = {}
 
     def read(self, sql: str, values: Sequence[Any] = (), *, slow: bool = False) -> Rows:
         """`slow` is for upkeep, which may go through a whole table."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import DiskFull, ReadOnlySqlTransaction
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from modelcache.errors import StoreError, UsageError
@@ -61,7 +62,8 @@ class PostgresDatabase(Database):
             except PoolTimeout:
                 break
             except psycopg.Error as error:
-                raise StoreError(f"{failure}: {_first_line(error)}") from None
+                kind = DatabaseDownError if isinstance(error, ReadOnlySqlTransaction | DiskFull) else StoreError
+                raise kind(f"{failure}: {_first_line(error)}") from None
             if time.monotonic() > deadline:
                 break
         raise DatabaseDownError(f"{failure}: it does not answer")

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from modelcache.entry import Entry, timestamp
+from modelcache.errors import StoreError
 from modelcache.outcome import Outcome
 from modelcache.request import digest
 from modelcache.stores.database import DEFAULT_NAMESPACE, Database, chunks, slots
@@ -40,17 +41,17 @@ class SqlStore:
 
     def load_with_versions(self, key: str, route_id: str) -> Snapshot:
         """`load` and `versions`, which are all that a hit needs, in one round trip."""
+        data, versions = None, self._unwritten_versions(route_id) if self._database.unwritten_versions else {}
         rows = self._database.read(
             """SELECT entry, '', used_at FROM responses WHERE namespace = ? AND key = ?
             UNION ALL SELECT NULL, version, seen_at FROM model_versions WHERE namespace = ? AND route = ?""",
             (self._namespace, key, self._namespace, route_id),
         )
-        data, versions = None, {}
         for entry, version, seen_at in rows:
-            if entry is None:
-                versions[version] = seen_at
-            else:
+            if entry is not None:
                 data = _as_bytes(entry)
+            elif version not in versions or versions[version] < seen_at:
+                versions[version] = seen_at
         return data, versions
 
     def save(self, entry: Entry) -> None:
@@ -71,15 +72,21 @@ class SqlStore:
         return self._leases.hold(f"{self._namespace}/{key}", wait)
 
     def versions(self, route_id: str) -> dict[str, float]:
-        sql = "SELECT version, seen_at FROM model_versions WHERE namespace = ? AND route = ?"
-        return dict(self._database.read(sql, (self._namespace, route_id)))
+        return self.load_with_versions("", route_id)[1]
 
     def note_version(self, route_id: str, version: str, seen_at: float) -> None:
-        self._database.write(
-            """INSERT INTO model_versions VALUES (?, ?, ?, ?) ON CONFLICT (namespace, route, version)
-            DO UPDATE SET seen_at = excluded.seen_at WHERE model_versions.seen_at < excluded.seen_at""",
-            (self._namespace, route_id, version, seen_at),
-        )
+        unwritten, name = self._database.unwritten_versions, (self._namespace, route_id, version)
+        try:
+            self._database.write(
+                """INSERT INTO model_versions VALUES (?, ?, ?, ?) ON CONFLICT (namespace, route, version)
+                DO UPDATE SET seen_at = excluded.seen_at WHERE model_versions.seen_at < excluded.seen_at""",
+                (*name, seen_at),
+            )
+        except StoreError:
+            unwritten[name] = max(seen_at, unwritten.get(name, 0))
+            raise
+        if unwritten.get(name, 0) <= seen_at:
+            unwritten.pop(name, None)
 
     def last_key(self, prompt: str, item: str) -> str | None:
         sql = "SELECT key FROM last_keys WHERE namespace = ? AND name = ?"
@@ -135,6 +142,10 @@ class SqlStore:
 
     def tidy(self) -> None:
         tidy(self._database)
+
+    def _unwritten_versions(self, route_id: str) -> dict[str, float]:
+        unwritten = self._database.unwritten_versions.copy()
+        return {name[2]: seen_at for name, seen_at in unwritten.items() if name[:2] == (self._namespace, route_id)}
 
     def _count(self, outcomes: Sequence[Outcome], job: str, now: float) -> None:
         sums: dict[tuple[str, ...], list[Any]] = {}
