@@ -62,7 +62,8 @@ def test_key_has_the_upstream_and_unknown_headers_but_no_tracing(project, model)
     noise = dict.fromkeys(("traceparent", "X-Request-Id", "X-Stainless-Retry-Count", "User-Agent", "X-Team-Key"), "1")
     assert key(noise, OPENAI_API_KEY="other") == usual
     others = {key({"X-Agent-Id": "b"}), key(OPENAI_BASE_URL=f"{model.origin}/v2"), key(SCHEMA_VERSION="2")}
-    assert len(others - {usual}) == 3
+    others |= {key({"X-Portkey-Provider": "b"}), key({"X-Token-Budget": "1"})}
+    assert len(others - {usual}) == 5
     assert model.requests[1].headers["x-agent-id"] == "b"
 
 
@@ -119,6 +120,36 @@ def test_retry_after_a_timeout_does_not_wait_and_is_the_answer_that_replays(runn
     assert texts(running, 1) == ["In time"]
     release.set()
     assert texts(running.again(), 1) == ["In time"]
+
+
+def test_late_reply_is_kept_if_the_retry_fails(running, model):
+    release = threading.Event()
+    model.script(lambda _request: release.wait(60) and "Late", BUSY)
+    with pytest.raises(requests.Timeout):
+        running.post("openai", question(), timeout=(60, 0.2))
+    model.wait_for_calls(1)
+
+    assert running.post("openai", question()).status_code == 429
+    release.set()
+    assert texts(running.again(), 1) == ["Late"]
+
+
+def test_requests_that_were_too_large_or_outlived_the_command_are_counted(project, model):
+    release = threading.Event()
+    model.script(lambda _request: release.wait(60) and "Late")
+    with Exec(project) as front:
+        assert front.post("openai", question("x" * 9_000_000)).status_code == 413
+        with pytest.raises(requests.Timeout):
+            front.post("openai", question(temperature=1), timeout=(60, 0.1))
+        model.wait_for_calls(1)
+    release.set()
+    assert "2 requests: 0 hits, 1 miss (1 uncacheable), 1 other; 1 call" in front.stderr
+    assert "over the limit" in front.stderr and "the command ended before the reply" in front.stderr
+
+
+def test_request_without_fields_is_only_passed_on(running):
+    assert [text_of(running.again().post("openai", {})) for _ in range(2)] == ["reply 1", "reply 2"]
+    assert running.stored() == []
 
 
 def test_reply_that_is_paid_for_is_stored_after_the_command_has_ended(project, model):

@@ -81,6 +81,7 @@ def test_upstream_errors_pass_through_with_their_retry_headers(front, model):
 def test_only_a_complete_reply_that_meets_its_schema_is_stored(front, model):
     openai_tools, anthropic_tools = {"tools": wire.OPENAI_TOOLS}, {"tools": wire.ANTHROPIC_TOOLS}
     bad_schema = {"output_config": {"format": {"schema": {"$ref": model.url}}}}
+    custom = {"type": "custom", "custom": {"name": "shell"}}
     cases = [
         ("openai", {}, completion("Half", finish_reason="length"), "cut off"),
         ("openai", {}, completion("Half", finish_reason=None), "no finish reason"),
@@ -95,6 +96,12 @@ def test_only_a_complete_reply_that_meets_its_schema_is_stored(front, model):
         ("openai", openai_tools, wire.tool_call('{"city": "Os'), "not JSON"),
         ("openai", openai_tools, wire.tool_call('{"town": "Oslo"}'), "input of weather"),
         ("openai", openai_tools, wire.tool_call("{}", "news"), "not one of the request's tools"),
+        ("openai", {}, wire.tool_call("{}"), "not one of the request's tools"),
+        ("openai", openai_tools, completion(None, tool_calls=[{"id": "1"}]), "without a name"),
+        ("openai", openai_tools, completion(None, tool_calls="x"), "empty"),
+        ("openai", {"tools": [custom]}, wire.tool_call("{}"), "not one of the request's tools"),
+        ("openai", openai_tools, completion(None, tool_calls=[custom]), "not one of the request's tools"),
+        ("anthropic", {}, wire.message(wire.tool_use({}), stop_reason="tool_use"), "not one of the request's tools"),
         ("anthropic", {}, wire.message("Half", stop_reason="max_tokens"), "cut off"),
         ("anthropic", {}, wire.message("Wait", stop_reason="pause_turn"), "did not finish"),
         ("anthropic", {}, wire.message("No", stop_reason="refusal"), "refused"),
@@ -114,7 +121,9 @@ def test_only_a_complete_reply_that_meets_its_schema_is_stored(front, model):
     model.script(wire.tool_call('{"city": "Oslo"}'), wire.message('{"city": "Oslo"}'))
     front.post("openai", question(**openai_tools))
     front.post("anthropic", question(**SHAPES["anthropic"]))
-    assert len(front.stored()) == 2
+    model.script(completion(None, tool_calls=[{"type": "custom", "custom": {"name": "shell", "input": "ls"}}]))
+    front.post("openai", question(tools=[custom]))
+    assert len(front.stored()) == 3
 
 
 def test_sampled_and_private_exchanges_pass_through_with_the_reason(front, model):

@@ -136,6 +136,8 @@ def test_streams_that_are_broken_or_strange_pass_on_and_are_not_stored(front, mo
             [b"data: {not json\n\n", *chunks],
             [b"data: \xff\n\n", *chunks],
             [DONE],
+            [chunk({"content": "Hi"}, "stop", choice={"message": {"content": "Hi"}}), DONE],
+            [*chunks[:-1], b"event: error\ndata: {}\n\n"],
         ],
         "anthropic": [
             events[:-1],
@@ -145,6 +147,7 @@ def test_streams_that_are_broken_or_strange_pass_on_and_are_not_stored(front, mo
             wire.message_events(*block(0, {"type": "text", "text": "Hi"}, {"type": "novel_delta"})),
             wire.message_events(*block(0, wire.tool_use({}), {"type": "input_json_delta", "partial_json": '{"a'})),
             events[-1:],
+            [*events[:-1], b"event: error\ndata: {}\n\n"],
         ],
     }
     for protocol, streams in cases.items():
@@ -167,6 +170,22 @@ def test_connection_that_breaks_raises_in_the_sdk(front, model, protocol):
     with pytest.raises(Exception, match="modelcache: the connection"):
         list(create(**question(), stream=True))
     assert front.stored() == []
+
+
+@both_protocols
+def test_error_field_that_is_null_ends_no_stream(running, model, protocol):
+    pieces = [raw.replace(b"data: {", b'data: {"error": null, ') for raw in text_events(protocol, "H", "i")]
+    model.script(stream(*pieces))
+    assert running.post(protocol, question(stream=True)).content == b"".join(pieces)
+    assert text_of(running.again().post(protocol, question())) == "Hi"
+
+
+def test_delta_in_a_plain_reply_is_not_replayed_as_more_text(running, model):
+    reply = completion("Hi")
+    reply.body["choices"][0]["delta"] = {"content": "Hi"}
+    model.script(reply)
+    running.post("openai", question())
+    assert text_of(running.again().post("openai", question(stream=True))) == "Hi"
 
 
 def usages(front, **fields):

@@ -131,9 +131,9 @@ class EventAssembler:
 
     def add(self, event: sse.Event) -> None:
         data = jsontext.loads(event.data)
-        kind = "error" if event.name == "error" or "error" in data else data["type"]
+        kind = "error" if event.name == "error" or data.get("error") else data["type"]
         if kind == "error":
-            self.ended, self._message["error"] = True, data.get("error") or data
+            self.ended, self._message["error"] = True, event.data
         elif kind != event.name:
             raise UnfaithfulError("it has an event without its name, which clients skip")
         elif kind == "message_start" and not self._message:

@@ -36,8 +36,8 @@ def read_body(data: bytes) -> Json:
         body = jsontext.loads(data.decode())
     except ValueError as error:
         raise UsageError(f"the request is not strict JSON in UTF-8: {error}") from None
-    if not isinstance(body, dict) or not isinstance(body.get("stream"), bool | None):
-        raise UsageError('the request must be a JSON object, with "stream" true or false if it is given')
+    if not (body and isinstance(body, dict) and isinstance(body.get("stream"), bool | None)):
+        raise UsageError('the request must be a JSON object with fields, and "stream" true or false if it is given')
     return body
 
 

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from modelcache import jsontext
@@ -24,7 +24,7 @@ class Requester(ABC):
 
     # Whether this repeats a request that the client gave up on. Waiting for that one's lock would make it fail as well.
     is_retry = False
-    # Whether such a retry has taken over from this one, so that the entry is for its reply.
+    # Whether such a retry has taken over from this one, so that its reply has the first right to the entry.
     is_replaced = False
 
     @abstractmethod
@@ -51,6 +51,10 @@ class Requester(ABC):
 
     def failure(self, protocol: str, error: ModelcacheError) -> Answer:
         return failure(protocol, error)
+
+    def storing(self) -> AbstractContextManager[bool]:
+        """Held while a good reply is stored. False if the entry has gone to another attempt's."""
+        return nullcontext(True)
 
 
 def with_remedy(outcome: Outcome, how_to_pin: str) -> Outcome:
@@ -87,9 +91,7 @@ class Proxy:
         with nullcontext([looked]) if unlocked else pipeline.claim([ask], [looked]) as (outcome,):
             if outcome.needs_call:
                 result, finish = upstream.exchange(call, outcome, requester, storable=not ask.policy.uncacheable)
-                if requester.is_replaced and isinstance(result, Reply):
-                    result = result._replace(uncacheable="the client gave up waiting, and asked again")
-                outcome = pipeline.settle(ask, outcome, result)
+                outcome = _settle(pipeline, ask, outcome, result, requester)
             else:
                 finish = _without_a_call(call, requester)
         requester.settled(outcome)
@@ -112,6 +114,16 @@ class Proxy:
         with self._lock:
             self._opened = self._opened or Upstream(self._env, self._timeout, self._connections)
             return self._opened
+
+
+def _settle(
+    pipeline: Pipeline, ask: Ask, looked: Outcome, result: Reply | ModelcacheError, requester: Requester
+) -> Outcome:
+    if not isinstance(result, Reply) or result.uncacheable:
+        return pipeline.settle(ask, looked, result)
+    with requester.storing() as may_store:
+        why_not = "" if may_store else "the client gave up waiting, and asked again"
+        return pipeline.settle(ask, looked, result._replace(uncacheable=why_not))
 
 
 def _without_a_call(call: Call, requester: Requester) -> Callable[[Outcome], None]:

@@ -90,7 +90,9 @@ def parsed(what: str, text: str) -> Any:
 def tool_promises(calls: Iterable[tuple[str, Any]], schemas: Mapping[str, Any]) -> Iterator[Promise]:
     """`schemas` has the request's tools by name. Under "" are those that the provider names, as in a tool set."""
     for name, arguments in calls:
-        if schemas and name not in schemas and "" not in schemas:
+        if not name:
+            raise ContractError("it has a tool call without a name")
+        if name not in schemas and "" not in schemas:
             raise ContractError(f"it calls {name!r}, which is not one of the request's tools")
         if schemas.get(name):
             yield Promise(f"the input of {name}", arguments, schemas[name])

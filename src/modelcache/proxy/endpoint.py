@@ -4,13 +4,16 @@ import hmac
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from modelcache.budget import Budget
 from modelcache.contract import check_schema, check_value
-from modelcache.errors import UsageError
+from modelcache.errors import CallError, UsageError
+from modelcache.limits import MAX_REQUEST_BYTES
 from modelcache.outcome import Miss, Outcome
 from modelcache.pipeline import Ask, Pipeline
 from modelcache.placeholders.secrets import SecretScanner
@@ -23,6 +26,7 @@ from modelcache.proxy.core import Proxy, Requester, replay, with_remedy
 from modelcache.proxy.environment import Upstreams, forwarded_headers, keyed_headers, split_target
 from modelcache.proxy.numbering import Numbering
 from modelcache.question import Schema
+from modelcache.units import format_size
 
 _CONNECTIONS = 32
 
@@ -48,8 +52,9 @@ class Endpoint:
     def __init__(self, env: Mapping[str, str], pipeline: Pipeline, budget: Budget, rules: Rules) -> None:
         self.token = "modelcache-" + os.urandom(24).hex()
         self.upstreams = Upstreams(env)
-        # Those of other API paths have no key.
-        self.outcomes: list[Outcome] = []
+        # By each request's place, from the time it comes. Those of other API paths have no key.
+        self.outcomes: dict[int, Outcome] = {}
+        self.places = count()
         self.budget, self.numbering = budget, Numbering()
         self._pipeline, self._rules = pipeline, rules
         self.scanner = SecretScanner(env)
@@ -67,6 +72,11 @@ class Endpoint:
             return refusal(protocol, 404, f"no such path; use the URL in {protocol.upper()}_BASE_URL")
         return None
 
+    def refuse_size(self, target: str, size: int) -> Answer:
+        why = f"the request is {size:,} bytes, over the limit of {format_size(MAX_REQUEST_BYTES)}; send less"
+        self.outcomes[next(self.places)] = self._keyless(why)._replace(error=UsageError(why))
+        return refusal(split_target(target)[0], 413, why)
+
     def handle(self, method: str, target: str, headers: Mapping[str, str], data: bytes, client: Client) -> None:
         """Answer a hit at once, and anything else from a thread of its own."""
         protocol, path = split_target(target)
@@ -80,13 +90,16 @@ class Endpoint:
                 return self._answer(call._replace(body=read_body(data)), client)
             except UsageError as error:
                 why_not = f"{error}, so it is passed on"
-        looked = Outcome("", self._rules.name, "", Miss("uncacheable", why_not))
-        turn, offline = _Turn(self, client), self._rules.policy.offline
-        return self._start(lambda: self._proxy.forward(call, looked, turn, offline=offline), turn, awaited=False)
+        looked, turn = self._keyless(why_not), _Turn(self, client)
+        forward = partial(self._proxy.forward, call, looked, turn, offline=self._rules.policy.offline)
+        return self._start(forward, turn, looked, awaited=False)
 
     def in_flight(self) -> int:
         """How many calls may still bring a reply to store."""
         return len(self._in_flight)
+
+    def _keyless(self, why: str) -> Outcome:
+        return Outcome("", self._rules.name, "", Miss("uncacheable", why))
 
     def _answer(self, call: Call, client: Client) -> None:
         rules = self._rules
@@ -103,14 +116,17 @@ class Endpoint:
             turn.settled(looked)
             turn.send(hit_answer(looked.key, replay(call, looked)))
             return
-        self._start(lambda: self._proxy.fill(self._pipeline, call, ask, looked, turn), turn, awaited=not uncacheable)
+        fill = partial(self._proxy.fill, self._pipeline, call, ask, looked, turn)
+        self._start(fill, turn, looked, awaited=not uncacheable)
 
-    def _start(self, work: Callable[[], None], requester: Requester, *, awaited: bool) -> None:
+    def _start(self, work: Callable[[], None], turn: "_Turn", looked: Outcome, *, awaited: bool) -> None:
+        self.outcomes[turn.place] = looked._replace(error=CallError("the command ended before the reply did"))
+
         def run() -> None:
             try:
                 work()
             except BaseException:
-                requester.send(None)  # Or the client would wait for ever.
+                turn.send(None)  # Or the client would wait for ever.
                 raise
             finally:
                 self._in_flight.discard(thread)
@@ -127,6 +143,7 @@ class _Turn(Requester):
     def __init__(self, endpoint: Endpoint, client: Client, key: str = "") -> None:
         self._endpoint, self._client, self._key = endpoint, client, key
         self._has_reached_client = False
+        self.place = next(endpoint.places)
         self.number = endpoint.numbering.take(key, self) if key else 0
 
     def send(self, part: Answer | bytes | None) -> None:
@@ -147,10 +164,14 @@ class _Turn(Requester):
     def find_secrets(self, text: str) -> list[Span]:
         return self._endpoint.scanner.find(text)
 
+    def storing(self) -> AbstractContextManager[bool]:
+        return self._endpoint.numbering.storing(self._key, self.number, self)
+
     def settled(self, outcome: Outcome) -> None:
         if self._key and not (outcome.reply and outcome.created_at and self._reach_client()):
             self._endpoint.numbering.give_back(self._key, self.number, self)
-        self._endpoint.outcomes.append(outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None)))
+        without_text = outcome.reply and outcome.reply._replace(value=None)
+        self._endpoint.outcomes[self.place] = outcome._replace(reply=without_text)
 
     def _reach_client(self) -> bool:
         if self._key and not self._has_reached_client:

@@ -54,7 +54,7 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
     deadline = time.monotonic() + _LINGER
     while endpoint.in_flight() and time.monotonic() < deadline and not child.is_signalled_within(0.005):
         pass
-    outcomes = list(endpoint.outcomes)
+    outcomes = list(endpoint.outcomes.values())
     try:
         if outcomes:
             store.record(outcomes, settings.job)

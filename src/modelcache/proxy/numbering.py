@@ -1,6 +1,8 @@
 """Numbers the identical requests of one command, so that each has an entry of its own."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from modelcache.proxy.core import Requester
 
@@ -16,6 +18,8 @@ class Numbering:
         self._highest: dict[str, int] = {}
         self._returned: dict[str, set[int]] = {}
         self._waiting: dict[str, dict[int, Requester]] = {}
+        self._storing = threading.Lock()
+        self._stored: set[tuple[str, int]] = set()
 
     def take(self, key: str, requester: Requester) -> int:
         with self._lock:
@@ -36,6 +40,13 @@ class Numbering:
                 return False
             self._stop_waiting(key, number)
             return True
+
+    @contextmanager
+    def storing(self, key: str, number: int, requester: Requester) -> Iterator[bool]:
+        """The reply to an abandoned attempt is kept, since its retry may fail, but it never replaces another."""
+        with self._storing:
+            yield not (requester.is_replaced and (key, number) in self._stored)
+            self._stored.add((key, number))
 
     def give_back(self, key: str, number: int, requester: Requester) -> None:
         with self._lock:

@@ -45,28 +45,35 @@ def summary(reply: Json) -> Reply:
         reason = "error" if choice.get("error") else choice.get("finish_reason")
         fields.check_finish(reason, finished=("stop", "tool_calls", "function_call"), capped=("length",))
         said = reason == "stop" and (_text(message).strip() or message.get("audio") or message.get("images"))
-        if not (said or message.get("tool_calls") or message.get("function_call")):
+        if not (said or _tool_calls(message)):
             raise ContractError("it is empty")
     tokens = (fields.token_sum(reply.get("usage"), name) for name in ("prompt_tokens", "completion_tokens"))
     return Reply(reply, text_at(reply, "model"), next(tokens), next(tokens))
 
 
 def promises(body: Json, reply: Json) -> Iterator[Promise]:
-    tools = [*(dig(tool, "function") for tool in list_at(body, "tools")), *list_at(body, "functions")]
+    tools = [*(dig(tool, "function") or dig(tool, "custom") for tool in list_at(body, "tools"))]
+    tools += list_at(body, "functions")
     schemas = {text_at(tool, "name"): dig(tool, "parameters") for tool in tools}
     shape = body.get("response_format")
     for message in (choice["message"] for choice in reply["choices"]):
-        calls = [*(dig(call, "function") for call in list_at(message, "tool_calls")), message.get("function_call")]
-        yield from tool_promises((_name_and_input(call) for call in calls if call), schemas)
-        answers = not (message.get("tool_calls") or message.get("function_call"))
-        if answers and dig(shape, "type") in ("json_schema", "json_object"):
+        calls = _tool_calls(message)
+        yield from tool_promises(map(_name_and_input, calls), schemas)
+        if not calls and dig(shape, "type") in ("json_schema", "json_object"):
             schema = dig(shape, "json_schema", "schema") or dig(shape, "schema") or {}
             yield Promise("the reply", parsed("the reply", _text(message)), schema)
 
 
-def _name_and_input(call: Any) -> tuple[str, Any]:
-    name = text_at(call, "name")
-    return name, parsed(f"the input of {name}", text_at(call, "arguments") or "{}")
+def _tool_calls(message: Json) -> list[Any]:
+    older = [{"function": message["function_call"]}] if message.get("function_call") else []
+    return [*list_at(message, "tool_calls"), *older]
+
+
+def _name_and_input(call: Json) -> tuple[str, Any]:
+    if name := text_at(call, "custom", "name"):
+        return name, dig(call, "custom", "input")
+    name = text_at(call, "function", "name")
+    return name, parsed(f"the input of {name}", text_at(call, "function", "arguments") or "{}")
 
 
 def _text(message: Json) -> str:
@@ -106,7 +113,7 @@ def _choice_parts(choice: Json) -> Iterator[Json]:
     yield {**start, "delta": without(message, "role", "tool_calls"), "logprobs": choice.get("logprobs")}
     for index, call in enumerate(list_at(message, "tool_calls")):
         yield {**start, "delta": {"tool_calls": [{**call, "index": index}]}}
-    yield {**start, "delta": {}, **without(choice, "message", "logprobs")}
+    yield {**start, "delta": {}, **without(choice, "message", "logprobs", "delta")}
 
 
 def _wants_usage(body: Json) -> bool:
@@ -126,7 +133,7 @@ class ChunkAssembler:
             return
         chunk = jsontext.loads(event.data)
         if chunk.get("error") or event.name == "error":
-            self.ended, self._envelope["error"] = True, chunk.get("error") or chunk
+            self.ended, self._envelope["error"] = True, event.data
             return
         if event.name not in ("", "message"):
             raise UnfaithfulError(f"it has an event named {event.name!r}")
@@ -155,6 +162,8 @@ assembler = ChunkAssembler
 
 
 def _add_to_choice(choice: Json, part: Json) -> None:
+    if part.get("message"):
+        raise UnfaithfulError("it has whole messages among its pieces")
     merge_once(choice, without(part, "delta", "logprobs"))
     if (logprobs := part.get("logprobs")) is not None:
         for name, items in logprobs.items():

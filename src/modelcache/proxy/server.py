@@ -14,7 +14,6 @@ from modelcache.limits import MAX_REQUEST_BYTES
 from modelcache.proxy.answers import Answer, refusal
 from modelcache.proxy.endpoint import Client, Endpoint
 from modelcache.proxy.environment import split_target
-from modelcache.units import format_size
 
 _READ_SIZE = 1 << 16
 
@@ -52,8 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return self._send(refusal(protocol, 400, "the request's body does not match its framing"))
         if refused or size > MAX_REQUEST_BYTES:
-            too_large = f"the request is {size:,} bytes, over the limit of {format_size(MAX_REQUEST_BYTES)}; send less"
-            return self._send(refused or refusal(protocol, 413, too_large))
+            return self._send(refused or endpoint.refuse_size(self.path, size))
         parts: SimpleQueue[Answer | bytes | None] = SimpleQueue()
         endpoint.handle(self.command, self.path, headers, data, Client(parts.put, self._is_gone))
         answer = parts.get()
