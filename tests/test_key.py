@@ -119,3 +119,9 @@ def test_a_different_question_has_a_different_key(question, donor, route, part):
     old, new = getattr(question, part), getattr(donor, part)
     assume(json.dumps(old, sort_keys=True) != json.dumps(new, sort_keys=True))
     assert request(question, route).key != request(question._replace(**{part: new}), route).key
+
+
+@pytest.mark.parametrize(("header", "is_keyed"), [("x-portkey-provider", True), ("x-api-key-v2", False)])
+def test_only_a_credential_header_stays_out_of_the_key(project, header, is_keyed):
+    project.configure("".join(f'routes.{n} = {{model = "openai/m", headers.{header} = "{n}"}}\n' for n in "ab"))
+    assert (key(project, {"model": "a"}) != key(project, {"model": "b"})) == is_keyed

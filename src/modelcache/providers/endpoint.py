@@ -61,7 +61,7 @@ def split_headers(table: object, env: Mapping[str, str], source: str) -> tuple[d
     for name, value in sorted((name.lower(), value) for name, value in table.items()):
         if not re.fullmatch(r"[a-z0-9_.-]+", name) or name in _FRAMING_HEADERS:
             raise UsageError(f"{source} cannot set a header named {name.partition(':')[0][:60]!r}; remove it")
-        names = [name, *re.findall(_VARIABLE, value)]
+        names = [name, *"_".join(re.findall(_VARIABLE, value)).split("_")]
         if any(map(names_credential, names)) or value.lower().startswith(("bearer ", "basic ")):
             secret[name] = value
         else:
@@ -87,4 +87,5 @@ def checked_header_value(value: str, source: str) -> str:
 
 
 def names_credential(name: str) -> bool:
-    return any(word.endswith(_CREDENTIAL_WORDS) for word in name.lower().replace("_", "-").split("-"))
+    """Only the last word counts, before any version: x-api-key-v2 is one, and x-portkey-provider is not."""
+    return name.lower().rstrip("0123456789").removesuffix("v").rstrip("-_").endswith(_CREDENTIAL_WORDS)

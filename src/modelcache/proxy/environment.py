@@ -69,15 +69,12 @@ def forwarded_headers(headers: Mapping[str, str], token: str) -> dict[str, str]:
 
 
 def keyed_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """An unknown header counts, since a gateway may choose the model by it.
-
-    Only a name's last word marks a credential: `x-portkey-provider` and `x-token-budget` are none.
-    """
+    """An unknown header counts, since a gateway may choose the model by it."""
     return {
         name: value
         for name, value in headers.items()
         if _UNKEYED_WORDS.isdisjoint(name.split("-"))
-        and not (name.endswith(_UNKEYED_ENDINGS) or names_credential(name.rpartition("-")[2]))
+        and not (name.endswith(_UNKEYED_ENDINGS) or names_credential(name))
     }
 
 
