@@ -94,4 +94,4 @@ class SqliteDatabase(Database):
 
     def _connect(self, wait: float) -> sqlite3.Connection:
         address = f"{Path(self.location).as_uri()}?mode=rw"
-        return sqlite3.connect(address, wait, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(address, timeout=wait, isolation_level=None, check_same_thread=False, uri=True)
