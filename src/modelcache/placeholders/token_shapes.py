@@ -45,6 +45,7 @@ _SHAPES = (
     ("sendgrid-key", ("SG.",), r"SG\.[\w-]{22}\.[\w-]{43,}"),
     ("jwt", ("eyJ",), r"(eyJ[\w-]{8,}+\.(?:e[wy][\w-]{6,}+\.[\w-]*+|[\w-]*+(?:\.[\w-]{8,}+){3}))|eyJ[\w-]*"),
 )
+_BY_LITERAL = [(literal, (kind, source)) for kind, literals, source in _SHAPES for literal in literals]
 _TOKEN_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 _OUTLINE = bytes(ord("x") if byte in _TOKEN_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b"x" * 15
@@ -55,12 +56,9 @@ def find_tokens(text: str, ascii_text: bytes) -> Iterator[Span]:
     words = _long_words(text, ascii_text)
     if not words:
         return
-    for kind, literals, source in _SHAPES:
-        for literal in literals:
-            if literal in words:
-                pattern = compiled(source)
-                yield from ((*m.span(pattern.groups), kind) for m in pattern.finditer(text) if m[pattern.groups])
-                break
+    for kind, source in dict.fromkeys([shape for literal, shape in _BY_LITERAL if literal in words]):
+        pattern = compiled(source)
+        yield from ((*m.span(pattern.groups), kind) for m in pattern.finditer(text) if m[pattern.groups])
 
 
 def _long_words(text: str, ascii_text: bytes) -> str:
