@@ -46,7 +46,8 @@ class Cache(RuleBasedStateMachine):
         self.model.default = deterministic
         self.project = Project(Path(self.resources.enter_context(tempfile.TemporaryDirectory())), self.model.url)
         self.project.configure(
-            f'routes.alias.model = "openai/a"\nroutes.elsewhere = {{model = "openai/a", base_url = "{self.model.url}2"}}'
+            'routes.alias.model = "openai/a"\n'
+            f'routes.elsewhere = {{model = "openai/a", base_url = "{self.model.url}2"}}'
         )
         self.state = {name: next(iter(values)) for name, values in CHOICES.items()}
         self.ages = {}
