@@ -86,17 +86,17 @@ class Runner:
 
     def _answer_misses(self, on_progress: Callable[[int], None]) -> None:
         waiting = self.batches()
-        asked = [position for batch in waiting for position in batch]
+        # By the key that was looked up: an answer may come under another, as after a gate's outage.
+        asked = {looked.key: position for batch in waiting for position, (_, looked) in batch.items()}
         while waiting:
             # Start no more than --max-calls can pay for, or a less urgent item could take the last call.
             count = self._run.budget.calls_left or len(waiting)
             for done in self._answer_in_parallel(waiting[:count]):
                 on_progress(done)
             waiting = waiting[count:]
-        by_key = {self.results[position].outcome.key: self.results[position].outcome for position in asked}
         for position, (task, outcome) in enumerate(self.results):
             if task and outcome.needs_call:
-                self.results[position] = Result(task, _shared(task, outcome, by_key[outcome.key]))
+                self.results[position] = Result(task, _shared(task, outcome, self.results[asked[outcome.key]].outcome))
                 on_progress(1)
 
     def _make(self, maker: TaskMaker, item: Item) -> Task | Outcome:

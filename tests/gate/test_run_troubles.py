@@ -177,3 +177,15 @@ def test_a_rejected_reply_is_counted_once_for_identical_items(use_gate, project,
     model.default = " "
     project.run(*EACH, "--repairs", 0, exits=4)
     assert project.modelcache("stats", "--json").json["rejected"] == 1
+
+
+def test_identical_items_share_the_answer_of_a_fallback(use_gate, project, model, clients):
+    gate = use_gate(env={"SCHEMA_VERSION": "its keys differ from the job's"})
+    for name in ("a.txt", "b.txt"):
+        project.write(name, "same")
+    with HeldReply() as held:
+        model.script(held, "own")
+        running = clients.submit(project.run, *EACH, env=OWN_KEY)
+        model.wait_for_calls(1)
+        gate.kill()
+        assert [line["response"] for line in running.result().json_lines] == ["own", "own"]
