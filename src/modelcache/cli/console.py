@@ -14,7 +14,7 @@ _CONTROLS = {code: f"\\u{code:04x}" for code in (*range(32), *range(127, 160)) i
 # GitHub, Azure Pipelines and TeamCity obey commands that are plain text.
 _READERS_OF_COMMANDS = ("GITHUB_ACTIONS", "TF_BUILD", "TEAMCITY_VERSION")
 # GitHub's runner compares by collation, which passes over invisible characters. This takes in all of those.
-_PASSED_OVER = r"(?:[^\w\x00-\x7f]|[\u0640\u07fa])"
+_PASSED_OVER = r"(?:[^\w\x00-\x7f]++|[\u0640\u07fa]++)"
 _warned: set[str] = set()
 
 
@@ -68,9 +68,9 @@ def inert(text: str, *, is_json: bool = False) -> str:
     if not text.replace("\n", "").isprintable():
         text = text.translate(_CONTROLS)
     if ("[" in text or text.count(":") > 3) and any(map(os.environ.get, _READERS_OF_COMMANDS)):
-        gap = f"{_PASSED_OVER}*+"
+        gap = f"(?>{_PASSED_OVER}*)"
         text = re.sub(rf"(?i)(#{gap}#{gap}(?:vso|teamcity)?)\[", r"\1\\u005b" if is_json else r"\1\\[", text)
-        text = re.sub(rf"(?m)^((?:[^\S\n]|{_PASSED_OVER})*+)(?=:{gap}:.*:{gap}:)", r"\1\\", text)
+        text = re.sub(rf"(?m)^((?>(?:[^\S\n]++|{_PASSED_OVER})*))(?=:{gap}:.*:{gap}:)", r"\1\\", text)
     return text
 
 

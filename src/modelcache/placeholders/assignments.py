@@ -30,9 +30,9 @@ _SETTERS = ("define(", "env(", "environ.get(", "property(")
 _SECOND_ARGUMENT = r"""["'] ?, *(?=["'])"""
 _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken) )?"
 _QUOTE = r"""(?P<quote>"{3}|'{3}|\\?["'`])"""
-_QUOTED = rf"(?P<prefix>{_PREFIX}){_QUOTE}{_SCHEME}(?P<value>(?:(?!(?P=quote))(?:\\.|.)){{1,4000}}+)(?P=quote)"
+_QUOTED = rf"(?P<prefix>{_PREFIX}){_QUOTE}{_SCHEME}(?P<value>(?>(?:(?!(?P=quote))(?:\\.|.)){{1,4000}}))(?P=quote)"
 # A bare value ends at a space, a quote, an escaped line break, a closing tag, or the next field of a query string.
-_BARE = _SCHEME + r"""((?:[^\s"'`\\&;,<]++|&&|[&;,](?![\w ]{1,30}=)|<(?!/)|\\(?![nrt"'\\]))*+)"""
+_BARE = _SCHEME + r"""((?>(?:[^\s"'`\\&;,<]++|&&|[&;,](?![\w ]{1,30}=)|<(?!/)|\\(?![nrt"'\\]))*))"""
 _MINIFIED_FIELD = r"""([^\s"'`,}]*+)"""
 
 

@@ -6,32 +6,32 @@ from modelcache.placeholders.span import compiled
 _SECRET_WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "webhook")
 _AFTER_NAME = (
     r"[(\[)]|<(?!/)",  # A call, a subscript, a last argument or a generic type.
-    r"(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)++(?![!@#$%^&*])",  # An attribute.
+    r"(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)+)(?![!@#$%^&*])",  # An attribute.
     r"(?: ?\| ?\w+)* -?[%}]\}",  # The end of a template tag.
 )
 _OPENING = rf"(?:\\?[*&!@]|\$)?[A-Za-z_]\w*+(?:\$\d)?(?:{'|'.join(_AFTER_NAME)})|[(\[{{<]\w*"
-_OPERAND = r"!*(?:[$_a-z]++(?:[A-Z][a-z]++|_[a-z]++|\d{1,3}+)*+|[A-Z][A-Z_]{2,}+\d?+)"
+_OPERAND = r"!*(?:[$_a-z]++(?>(?:[A-Z][a-z]++|_[a-z]++|\d{1,3}+)*)|[A-Z][A-Z_]{2,}+\d?+)"
 _OPERATOR = r"(?:[+*^%|]|\|\||&&|\?\??|[=!]==?)"
-_EXPRESSION = rf"{_OPERAND}(?:{_OPERATOR}(?:{_OPERAND}|\d(?!\d)))++(?:\Z|[,;:)]|[(\[.][$\w]*+(?![!@#%^&]))"
+_EXPRESSION = rf"{_OPERAND}(?>(?:{_OPERATOR}(?:{_OPERAND}|\d(?!\d)))+)(?:\Z|[,;:)]|[(\[.][$\w]*+(?![!@#%^&]))"
 _CONTINUATION = r" (?:[+*.?|=]|\|\||&&|\?\?|[=!]==?) | if .{1,80} else "
 _STRING_END = r"""\\?["']? *[-+.,;:&|%?~<)\]}]"""
 _CONCATENATION = r" *([+.,&|]).*(?:\1|\w[(\[]) *"
 _RULE = r"[a-z_]{3,}+(?:[:=][\w,.]++)?"
 _NOTATIONS = (
     # A version range.
-    r"(?:[~^]|[<>=]=?|v)? ?\d{1,4}\.[\dx*]{1,4}(?:\.[\dx*]{1,4}(?:[-+][\w.]+)?)?(?:[ ,|]+[~^<>=]* ?[\d.x*]+)*+",
+    r"(?:[~^]|[<>=]=?|v)? ?\d{1,4}\.[\dx*]{1,4}(?:\.[\dx*]{1,4}(?:[-+][\w.]+)?)?(?>(?:[ ,|]+[~^<>=]* ?[\d.x*]+)*)",
     r"(?:npm|workspace|file|link|github):.+",  # The other ways to give a dependency's version.
     # Validation rules.
-    rf"(?=.*\b(?:required|nullable|sometimes|string|confirmed|min|max)\b){_RULE}(?:[|,]{_RULE})*+(?:\|regex:.*)?",
+    rf"(?=.*\b(?:required|nullable|sometimes|string|confirmed|min|max)\b){_RULE}(?>(?:[|,]{_RULE})*)(?:\|regex:.*)?",
     # Regular expressions.
     r".*(?:\(\?[=!:]|\[(?:a-z|A-Z|0-9)|\{\d+,\d*\}).*|(?:m?/|\^).*(?:\\[dwsSx]|\.[*+]).*[/$][a-z]{0,3}[,;)]*",
     r"qr/.*|/\^.*[$/][a-z]{0,3}[,;)]*",
     r"(?i:n?(?:var)?(?:char|binary)|string)\(\d+\).*",  # A column's type.
-    r"[A-Z]{2,}+(?:_[A-Z]{2,}+)++",  # The name of a variable.
-    r"[#.][a-z]++(?:[-_][a-z]++)++\d?|[a-z#.]++\[[a-z-]++[*^$]?=.*\]",  # A CSS selector.
+    r"[A-Z]{2,}+(?>(?:_[A-Z]{2,}+)+)",  # The name of a variable.
+    r"[#.][a-z]++(?>(?:[-_][a-z]++)+)\d?|[a-z#.]++\[[a-z-]++[*^$]?=.*\]",  # A CSS selector.
     # A command.
     r"[a-z][\w-]*+(?: [\w:-]++)*? (?:--?[a-z]|&& |[\w.-]*+/[a-z]|[\w-]++\.(?:[cm]?js|ts|py|sh|php|rb)\b).*",
-    r"[a-z]{3,}+(?:/[a-z][a-z_-]++){2,}+(?:/\d+)?",  # A resource's path.
+    r"[a-z]{3,}+(?>(?:/[a-z][a-z_-]++){2,})(?:/\d+)?",  # A resource's path.
 )
 
 

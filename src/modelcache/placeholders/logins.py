@@ -7,15 +7,15 @@ from modelcache.placeholders.secret_values import is_literal, looks_random
 from modelcache.placeholders.span import Span, compiled
 
 # The colon inside a placeholder does not start a password, nor does one in an IPv6 address.
-_USER = r"""(?:\[(?:secret|volatile):[\w#-]{1,99}\]|[^\s/:@"'<>\[])*+"""
+_USER = r"""(?>(?:\[(?:secret|volatile):[\w#-]{1,99}\]|[^\s/:@"'<>\[]++)*)"""
 _PORT = r"(?i:\d*/|\d+\?\w+=|[${]*\w*port\}?/)"
 _PLAIN_PASSWORD = r"""[^\s/"'<>]+"""
 # One with symbols that should have been escaped. A quote before an operator ends the string that holds the URL.
-_RAW_PASSWORD = r"""(?:[^\s"'@:]|:(?!//)|'(?![+.,)\]])){1,100}+"""
+_RAW_PASSWORD = r"""(?>(?:[^\s"'@:]|:(?!//)|'(?![+.,)\]])){1,100})"""
 _PASSWORD = rf"(?!{_PORT})(?P<password>{_PLAIN_PASSWORD}|(?P<raw>{_RAW_PASSWORD}))"
 _HOST = r"(?!sha256:)[\w\[$%{]"  # Not the digest in docker://image:tag@sha256:...
 _LOGIN = rf"://(?P<user>{_USER})(?:(?P<domain>(?<!/git)@[\w.-]++)?:{_PASSWORD})?@(?={_HOST})"
-_CURL_LOGIN = r""" (?:-u ?|--user[ =])["']?(?:\[\w+:[\w#-]{1,99}\]|[^\s:"']){1,100}+:([^\s"']+)"""
+_CURL_LOGIN = r""" (?:-u ?|--user[ =])["']?(?>(?:\[\w+:[\w#-]{1,99}\]|[^\s:"']){1,100}):([^\s"']+)"""
 
 
 def find_logins(text: str) -> Iterator[Span]:

@@ -12,10 +12,11 @@ _PIECE = (
 )
 # What stands between two lines of a key: escapes, a diff's label and sign, quotes, and a comment's mark.
 _BREAK = r"""(?:\\+[nr]|@+\d+ |//+ |\.(?!\.)|[\s"'`,;#*>\\+-])"""
-_SHORT_BODY = rf"{_BREAK}++(?:[A-Za-z0-9/=][A-Za-z0-9+/=]{{3,}}+{_BREAK}++)++"
+_BREAKS = rf"(?>(?:\s++|{_BREAK})+)"
+_SHORT_BODY = rf"{_BREAKS}(?>(?:[A-Za-z0-9/=][A-Za-z0-9+/=]{{3,}}+{_BREAKS})+)"
 _SHORT_LINE = r"(?=[A-Za-z0-9+/]*[A-Z0-9=])(?:[A-Za-z0-9+/][A-Za-z0-9+/=]{3}){1,10}"
 _LINE_AFTER = rf"""(?>{_BREAK}){{1,60}}?{_SHORT_LINE}(?=["'\r\n]|\\+[nr]|\Z)"""
-_LINE_BEFORE = rf"""(?:^|(?<=[\s"'+-]))(?!\+){_SHORT_LINE}(?=["'\r\n]|\\+[nr]){_BREAK}*+\Z"""
+_LINE_BEFORE = rf"""(?:^|(?<=[\s"'+-]))(?!\+){_SHORT_LINE}(?=["'\r\n]|\\+[nr]){_BREAKS}?\Z"""
 # A line is 64 characters in PEM and 70 in OpenSSH. Its leading pluses are taken for a diff's sign.
 _LINE_WIDTHS = range(61, 73)
 _HUNK_BORDER = r"\n(?:\.\.\.\n|@@ -)"
@@ -89,7 +90,7 @@ def _adjacent(chain: list[re.Match[str]]) -> Iterator[list[re.Match[str]]]:
     lines = chain[:1]
     for previous, piece in pairwise(chain):
         gap = piece.string[previous.end() : piece.start()]
-        if "\n" not in gap or not compiled(f"{_BREAK}++").fullmatch(gap):
+        if "\n" not in gap or not compiled(_BREAKS).fullmatch(gap):
             yield lines
             lines = []
         lines.append(piece)

@@ -24,7 +24,7 @@ _STAND_INS = (
 # The openings of template tags and of placeholders. No span may cut through either.
 _TAGS = ("{{", "{%", "{#", "[secret:", "[volatile:", "masked-email-")
 _EXPANSIONS = ("}}", "%}", "#}", "${", "$(", "#{", "<%")
-_SHELL_VARIABLES = r"(?:\$(?:[a-z_]++\d?|[A-Z_]++\d?|\d)[-:./]?)++"
+_SHELL_VARIABLES = r"(?>(?:\$(?:[a-z_]++\d?|[A-Z_]++\d?|\d)[-:./]?)+)"
 _REFERENCE = r"[$@:][A-Za-z_][\w.:]*|%\w+%|.*%(?:\(\w+\))?[srd]\W*|.*\{[\w.!:\[\]]*\}.*|<.*>|\[.*\]|\*\w+"
 
 
