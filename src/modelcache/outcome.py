@@ -1,10 +1,12 @@
 """What became of one request: a hit, or a miss and why."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from modelcache.errors import ModelcacheError
 from modelcache.question import Reply
+from modelcache.units import plural
 
 REASONS = ("new", "changed", "expired", "corrupt", "model-changed", "refresh", "uncacheable")
 VARIABLE = "variables."
@@ -40,6 +42,15 @@ class Outcome(NamedTuple):
     @property
     def needs_call(self) -> bool:
         return self.reply is None and self.error is None
+
+
+def hits_and_misses(outcomes: Sequence[Outcome]) -> str:
+    """As in `3 hits, 2 misses (1 new, 1 changed)`."""
+    reasons = Counter(outcome.miss.reason for outcome in outcomes if outcome.miss)
+    why = f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})" if reasons else ""
+    return (
+        f"{plural(sum(outcome.hit for outcome in outcomes), 'hit')}, {plural(reasons.total(), 'miss', 'misses')}{why}"
+    )
 
 
 def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> Miss:

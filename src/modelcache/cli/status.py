@@ -1,11 +1,10 @@
 """What `run` says on stderr: hit or miss and why, what was masked, and what failed."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from modelcache.cli import console
-from modelcache.outcome import VARIABLE, Outcome
+from modelcache.outcome import VARIABLE, Outcome, hits_and_misses
 from modelcache.placeholders.patterns import BUILTIN_PATTERNS, find_volatile
 from modelcache.runner import Result
 from modelcache.units import format_duration, plural
@@ -78,9 +77,7 @@ def _report_items(outcomes: Sequence[Outcome], say: Callable[[str], None]) -> No
 
 
 def _summary(outcomes: Sequence[Outcome], calls: int) -> str:
-    reasons = Counter(outcome.miss.reason for outcome in outcomes if outcome.miss)
-    why = f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})" if reasons else ""
-    counts = [plural(sum(outcome.hit for outcome in outcomes), "hit"), plural(reasons.total(), "miss", "misses") + why]
+    counts = [hits_and_misses(outcomes)]
     if failed := sum(outcome.error is not None for outcome in outcomes):
         counts.append(f"{failed:,} unanswered")
     return f"{plural(len(outcomes), 'item')}: {', '.join(counts)}; {plural(calls, 'call')}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modelcache.budget import Budget
 from modelcache.errors import StoppedError, StoreError, UnansweredError
-from modelcache.outcome import Outcome
+from modelcache.outcome import Outcome, hits_and_misses
 from modelcache.pipeline import Pipeline
 from modelcache.policy import Policy
 from modelcache.proxy.child import Child
@@ -88,9 +88,7 @@ def _report(outcomes: Sequence[Outcome], calls: int, say: Say) -> None:
     for cause, times in causes.most_common(_MAX_LISTED):
         say(f"{plural(times, 'miss', 'misses')}: {cause}")
     keyed = [outcome for outcome in outcomes if outcome.key]
-    reasons = Counter(outcome.miss.reason for outcome in keyed if outcome.miss)
-    why = f" ({', '.join(f'{times:,} {reason}' for reason, times in reasons.most_common())})" if reasons else ""
-    counts = [plural(len(keyed) - reasons.total(), "hit"), plural(reasons.total(), "miss", "misses") + why]
+    counts = [hits_and_misses(keyed)]
     if others := len(outcomes) - len(keyed):
         counts.append(f"{others:,} other")
     say(f"{plural(len(outcomes), 'request')}: {', '.join(counts)}; {plural(calls, 'call')}")
