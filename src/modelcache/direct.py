@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from modelcache.backend import Batch, RunContext
 from modelcache.contract import check_schema
-from modelcache.errors import ModelcacheError, StoreError, UsageError
+from modelcache.errors import ModelcacheError, UsageError
 from modelcache.outcome import Outcome
 from modelcache.pipeline import Ask, Pipeline
 from modelcache.providers.routes import resolve_route
@@ -68,10 +68,7 @@ class DirectBackend:
         return outcomes
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
-        try:
-            self._store.record(outcomes, self._run.settings.job)
-        except StoreError as error:
-            self._run.warn(str(error))
+        self._store.record_or_warn(outcomes, self._run.settings.job, self._run.warn)
 
     def _ask(self, task: Task, frame: Frame) -> Ask:
         request = frame.request(task.question.prompt, task.origin)

@@ -14,6 +14,7 @@ from modelcache.request import Request, digest
 from modelcache.stores import Store
 from modelcache.units import format_duration
 
+OFFLINE_MISS = "--offline forbids the call that this needs; run once without it"
 PIN_VERSION = "set model_version in the prompt"
 
 
@@ -25,6 +26,10 @@ class Ask(NamedTuple):
     item: str = ""
     # Raises ContractError if a stored value will not do for this run.
     recheck: Callable[[Any], None] | None = None
+
+
+def unfit_for_this_run(complaint: str) -> Miss:
+    return Miss("changed", f"the stored reply does not meet the contract in this run: {complaint}")
 
 
 class Pipeline:
@@ -50,7 +55,7 @@ class Pipeline:
     def claim(self, asks: Sequence[Ask], looked: Sequence[Outcome]) -> Iterator[list[Outcome]]:
         """Hold the right to call for these misses. Each comes back as a hit, an error, or still in need of it."""
         if asks[0].policy.offline:
-            error = UnansweredError("--offline forbids the call that this needs; run once without it")
+            error = UnansweredError(OFFLINE_MISS)
             yield [outcome._replace(error=error) for outcome in looked]
             return
         keys = sorted(ask.request.key for ask in asks if not ask.policy.uncacheable)
@@ -133,7 +138,7 @@ class Pipeline:
             if ask.recheck:
                 ask.recheck(entry.reply.value)
         except ContractError as error:
-            return Miss("changed", f"the stored reply does not meet the contract in this run: {error}")
+            return unfit_for_this_run(str(error))
         return None
 
     def _why_absent(self, ask: Ask) -> Miss:

@@ -35,6 +35,10 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
+def is_key(text: str) -> bool:
+    return len(text) == 64 and not text.strip("0123456789abcdef")
+
+
 def part_digest(value: Any) -> str:
     """Enough to tell that a part of the request changed, without keeping its text."""
     return "sha256:" + digest(value if isinstance(value, str) else jsontext.canonical(value))[:16]

@@ -50,6 +50,7 @@ def parse_timeout(value: object, source: str) -> float:
 
 
 text = expecting("text that is not empty", lambda value: isinstance(value, str) and value)
+boolean = expecting("true or false", lambda value: isinstance(value, bool))
 table = expecting("a table of names and values", lambda value: isinstance(value, dict))
 positive_number = expecting("a number above 0", lambda value: type(value) in (int, float) and 0 < value < math.inf)
 

@@ -76,7 +76,6 @@ class TaskMaker:
         self._structured_output = structured_output
         self._masked: dict[str, str] = {}
         self._volatile: dict[str, str] = {}
-        self._labelled_contracts: dict[str, Schema] = {}
 
     def share(self, variables: Mapping[str, str]) -> None:
         """Set the variables that every item has. The order in which they were given makes no difference."""
@@ -166,9 +165,7 @@ class TaskMaker:
         """A finding in a diff must point at a label, and a provider that enforces schemas can see to that."""
         if not label_prefix or self.prompt.schema is not contract.FINDINGS:
             return self.prompt.schema
-        if label_prefix not in self._labelled_contracts:
-            self._labelled_contracts[label_prefix] = contract.findings_contract(pattern=f"^{label_prefix}[0-9]{{1,9}}$")
-        return self._labelled_contracts[label_prefix]
+        return contract.findings_contract(pattern=f"^{label_prefix}[0-9]{{1,9}}$")
 
 
 def needs_checking(stored: Any, restored: Any, schema: Schema, placeholders: Placeholders) -> bool:

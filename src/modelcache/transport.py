@@ -8,10 +8,10 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -22,6 +22,8 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH, should_bypass_proxies
 from modelcache.errors import CallError, UsageError
 from modelcache.limits import MAX_REPLY_BYTES
 from modelcache.units import format_size
+
+T = TypeVar("T")
 
 CONNECT_TIMEOUT = 30.0
 _LONGEST_TIMEOUT = 7 * 86400.0  # Sockets and locks take no infinite timeout.
@@ -69,19 +71,14 @@ class Transport:
         self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | None = None, timeout: float
     ) -> Response:
         """The whole reply, whatever its status, within `timeout` seconds."""
-        outcome: Future[Response] = Future()
 
-        def exchange() -> None:
-            try:
-                with self.stream(method, url, headers=headers, data=data, timeout=timeout) as stream:
-                    outcome.set_result(Response(stream.status, stream.headers, b"".join(stream.chunks)))
-            except Exception as error:
-                outcome.set_exception(error)
+        def exchange() -> Response:
+            with self.stream(method, url, headers=headers, data=data, timeout=timeout) as stream:
+                return Response(stream.status, stream.headers, b"".join(stream.chunks))
 
         # Socket timeouts bound each read, but not a name lookup or headers that trickle in. Waiting on a thread does.
-        threading.Thread(target=exchange, daemon=True).start()
         try:
-            return outcome.result(min(timeout, _LONGEST_TIMEOUT))
+            return in_background(exchange).result(min(timeout, _LONGEST_TIMEOUT))
         except TimeoutError:
             raise _too_late(url) from None
 
@@ -99,9 +96,6 @@ class Transport:
             response = self._adapter.send(request, stream=True, timeout=timeouts, proxies=self._proxies_for(url))
         with response:
             yield Stream(response.status_code, response.headers, _chunks(response, url, deadline))
-
-    def close(self) -> None:
-        self._adapter.close()
 
     def _proxies_for(self, url: str) -> dict[str, str]:
         scheme = urlsplit(url).scheme
@@ -149,6 +143,20 @@ class _Adapter(HTTPAdapter):
                     _trust(context, self._extra_ca_file, "the server's CA file")
                 self._context = context
             return self._context
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """An executor would keep the process alive for a request that was given up on."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 def _trust(context: ssl.SSLContext, path: str, source: str) -> None:

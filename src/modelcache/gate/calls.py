@@ -19,7 +19,7 @@ from modelcache.placeholders.table import Placeholders
 from modelcache.policy import Policy, why_sampled
 from modelcache.question import STRUCTURED_OUTPUT_MODES, Question
 from modelcache.request import Frame
-from modelcache.settings import Reader, expecting, one_of, read_fields, whole_number
+from modelcache.settings import Reader, boolean, expecting, one_of, read_fields, whole_number
 from modelcache.task import PLACEHOLDER_NOTE, needs_checking, policy_for, refuse_secrets, with_notes
 from modelcache.units import format_size, parse_duration
 
@@ -49,7 +49,6 @@ def _is_origin(value: Any) -> bool:
 _string = expecting("a string", lambda value: isinstance(value, str))
 _name = expecting(f"one line of at most {LONGEST_NAME} characters", _is_name)
 _label = expecting("a string of at most 1,000 characters", lambda value: isinstance(value, str) and len(value) <= 1000)
-_flag = expecting("true or false", lambda value: isinstance(value, bool))
 _tries = expecting(f"0 to {MAX_EXTRA_TRIES}", lambda value: type(value) is int and 0 <= value <= MAX_EXTRA_TRIES)
 _object = expecting(
     f"a JSON object of at most {format_size(MAX_OBJECT_BYTES)}",
@@ -74,9 +73,9 @@ _FORM_FIELDS: dict[str, Reader] = {
     "structured_output": one_of(*STRUCTURED_OUTPUT_MODES),
     "label_prefix": expecting("a run of @", lambda value: _is_name(value) and not value.strip("@")),
     "max_age": parse_duration,
-    "refresh": _flag,
-    "store": _flag,
-    "offline": _flag,
+    "refresh": boolean,
+    "store": boolean,
+    "offline": boolean,
     "secrets": one_of("mask", "restore", "fail"),
     "emails": one_of("mask", "send"),
     "repairs": _tries,

@@ -22,6 +22,7 @@ from modelcache.gate.protocol import (
 from modelcache.gate.sending import Sender
 from modelcache.limits import check_request_size
 from modelcache.outcome import Miss, Outcome
+from modelcache.pipeline import OFFLINE_MISS, unfit_for_this_run
 from modelcache.task import Task, with_notes
 
 _BATCH_CHARACTERS = 500_000
@@ -51,7 +52,7 @@ class GateBackend:
         ((task, looked),) = batch
         try:
             if task.policy.offline:
-                raise UnansweredError("--offline forbids the call that this needs; run once without it")
+                raise UnansweredError(OFFLINE_MISS)
             return [self._answer(task, looked)]
         except OutageError:
             raise
@@ -66,8 +67,7 @@ class GateBackend:
         follow_ups = {}
         for position, task in enumerate(tasks):
             if complaint := _complaint(task.recheck, outcomes[position]):
-                miss = Miss("changed", f"the stored reply does not meet the contract in this run: {complaint}")
-                outcomes[position] = outcomes[position]._replace(miss=miss, reply=None)
+                outcomes[position] = outcomes[position]._replace(miss=unfit_for_this_run(complaint), reply=None)
                 if repairs:
                     follow_ups[position] = _follow_up(task, complaint)
                     self._instead[task.item] = follow_ups[position], repairs - 1

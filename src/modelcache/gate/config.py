@@ -9,7 +9,7 @@ from modelcache.gate.protocol import DEFAULT_MODEL
 from modelcache.providers import load_protocol
 from modelcache.providers.routes import Route, resolve_route
 from modelcache.request import digest, route_id, route_parts
-from modelcache.settings import Reader, Settings, expecting, read_fields, table, text, whole_number
+from modelcache.settings import Reader, Settings, boolean, expecting, read_fields, table, text, whole_number
 from modelcache.stores.database import DEFAULT_NAMESPACE
 from modelcache.units import parse_duration, parse_size
 
@@ -36,7 +36,7 @@ _TOKEN_FIELDS: dict[str, Reader] = {
     "token_sha256": _matching("64 hex digits", r"[0-9a-f]{64}"),
     "namespace": _name,
     "daily_calls": whole_number(0),
-    "metrics": expecting("true or false", lambda value: isinstance(value, bool)),
+    "metrics": boolean,
 }
 
 

@@ -8,7 +8,7 @@ from modelcache import jsontext
 from modelcache.errors import CallError, UsageError
 from modelcache.gate.protocol import Fields
 from modelcache.providers.endpoint import add_path, checked_header_value, split_base_url
-from modelcache.transport import DeadlineError, Transport, TransportError
+from modelcache.transport import DeadlineError, Transport, TransportError, in_background
 
 # How long a gate may take over what needs no model.
 SHORT_TIMEOUT = 5.0
@@ -62,17 +62,7 @@ class Connection:
             return self._probe
 
     def _start(self, method: str, path: str, body: bytes | None, timeout: float) -> Future[_Reply]:
-        reply: Future[_Reply] = Future()
-
-        def exchange() -> None:
-            try:
-                reply.set_result(self._exchange(method, path, body, timeout))
-            except Exception as error:
-                reply.set_exception(error)
-
-        # An executor would keep the process alive for a request that was given up on.
-        threading.Thread(target=exchange, daemon=True).start()
-        return reply
+        return in_background(lambda: self._exchange(method, path, body, timeout))
 
     def _exchange(self, method: str, path: str, body: bytes | None, timeout: float) -> _Reply:
         url = add_path(self.url, path)

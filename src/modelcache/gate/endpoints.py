@@ -27,8 +27,8 @@ from modelcache.gate.service import Gate
 from modelcache.outcome import Miss, Outcome
 from modelcache.pipeline import Ask
 from modelcache.policy import Policy
-from modelcache.request import Request, route_id
-from modelcache.settings import expecting, table
+from modelcache.request import Request, is_key, route_id
+from modelcache.settings import boolean, expecting, table
 from modelcache.units import parse_duration, plural
 
 # A batch is cut short past either, and the client asks again for the rest.
@@ -39,7 +39,7 @@ _LOOKUP_FIELDS = {
         lambda calls: type(calls) is list and len(calls) <= MAX_LOOKUPS and all(type(call) is dict for call in calls),
     ),
     "shared": table,
-    "explain": expecting("true or false", lambda value: isinstance(value, bool)),
+    "explain": boolean,
 }
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
@@ -97,7 +97,7 @@ class Endpoints:
 
     async def response(self, request: HttpRequest) -> Response:
         caller, key = self._gate.authenticate(request), request.path_params["key"].lower()
-        if len(key) != 64 or key.strip("0123456789abcdef"):
+        if not is_key(key):
             raise RefusedError(404, "there is no such entry: a key is 64 hex digits")
         asked = request.query_params.get("max_age")
         max_age = None if asked is None else parse_duration(asked[:100], "max_age")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from modelcache.backend import Batch, RunContext
 from modelcache.direct import DirectBackend
-from modelcache.errors import CallError, ModelcacheError, StoreError, UsageError
+from modelcache.errors import CallError, ModelcacheError, UsageError
 from modelcache.gate.client import GateBackend
 from modelcache.gate.connection import OutageError
 from modelcache.gate.protocol import DEFAULT_MODEL
@@ -61,10 +61,7 @@ class GateOrDirect:
         """The gate has counted its part. The job counts all of it too, for `stats --job`."""
         # Without a date, the folder does not take the gate's entries for its own.
         counted = [each if each.key in self._local_keys else each._replace(created_at=0.0) for each in outcomes]
-        try:
-            FolderStore(self._run.cache_dir).record(counted, self._run.settings.job)
-        except StoreError as error:
-            self._run.warn(str(error))
+        FolderStore(self._run.cache_dir).record_or_warn(counted, self._run.settings.job, self._run.warn)
 
     def _look_first(self, tasks: Sequence[Task]) -> list[Outcome]:
         try:

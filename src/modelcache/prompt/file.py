@@ -163,7 +163,7 @@ FIELDS: dict[str, settings.Reader] = {
     "schema": settings.expecting("a JSON Schema object or the path of one", lambda v: isinstance(v, dict | str)),
     "schema_version": settings.text,
     "max_age": parse_duration,
-    "cache": settings.expecting("true or false", lambda value: isinstance(value, bool)),
+    "cache": settings.boolean,
     "volatile": _strings,
     "volatile_patterns": _patterns,
     "secrets": settings.one_of("mask", "restore", "fail"),

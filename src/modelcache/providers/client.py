@@ -63,9 +63,6 @@ class ModelClient:
             self._warn(f"{route.name}: {outcome.summary}; retry {retried} of {self._retries} in {wait:.1f}s")
             self._pause(wait)
 
-    def close(self) -> None:
-        self._transport.close()
-
     def _attempt(self, route: Route, wire: Wire, credentials: Credentials, seconds: float) -> Reply | Failure:
         headers = {"content-type": "application/json", **wire.headers, **credentials.headers}
         url, data = credentials.signed(wire.url), jsontext.dumps(wire.body).encode()

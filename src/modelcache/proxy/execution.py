@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from modelcache.budget import Budget
-from modelcache.errors import StoppedError, StoreError, UnansweredError
+from modelcache.errors import StoppedError, UnansweredError
 from modelcache.outcome import Outcome, hits_and_misses
 from modelcache.pipeline import Pipeline
 from modelcache.policy import Policy
@@ -55,11 +55,8 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
     while endpoint.in_flight() and time.monotonic() < deadline and not child.is_signalled_within(0.005):
         pass
     outcomes = list(endpoint.outcomes.values())
-    try:
-        if outcomes:
-            store.record(outcomes, settings.job)
-    except StoreError as error:
-        warn(str(error))
+    if outcomes:
+        store.record_or_warn(outcomes, settings.job, warn)
 
     _report(outcomes, budget.calls, say)
     if unanswered := [outcome.error for outcome in outcomes if isinstance(outcome.error, UnansweredError)]:

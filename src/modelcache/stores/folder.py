@@ -12,7 +12,7 @@ from modelcache.entry import BadEntryError, Entry
 from modelcache.errors import StoreError
 from modelcache.files import TEMPORARY_SUFFIX, write_atomically
 from modelcache.outcome import Outcome
-from modelcache.request import digest
+from modelcache.request import digest, is_key
 from modelcache.stores.journal import Journal, Tally, tally
 from modelcache.stores.recent import Recent
 from modelcache.units import format_duration
@@ -100,7 +100,7 @@ class FolderStore:
 
     def last_key(self, prompt: str, item: str) -> str | None:
         key = self.recent.last_key(prompt, item)
-        return key if isinstance(key, str) and _is_key(key) else None
+        return key if isinstance(key, str) and is_key(key) else None
 
     def record(self, outcomes: Sequence[Outcome], job: str) -> None:
         with self._trying("write to"):
@@ -112,6 +112,13 @@ class FolderStore:
             if outcome.hit:
                 with suppress(OSError):
                     os.utime(self._path(outcome.key))  # The file's time means last use, never age.
+
+    def record_or_warn(self, outcomes: Sequence[Outcome], job: str, warn: Callable[[str], None]) -> None:
+        """Counts that cannot be written must not fail the run that they count."""
+        try:
+            self.record(outcomes, job)
+        except StoreError as error:
+            warn(str(error))
 
     def tallies(self) -> Iterable[Tally]:
         with self._trying("read"):
@@ -192,7 +199,7 @@ class FolderStore:
 
     def _files(self, subfolder: str, suffix: str, key_prefix: str = "") -> Iterator[os.DirEntry[str]]:
         for file in self._scan(subfolder):
-            if file.name.startswith(key_prefix) and file.name[64:] == suffix and _is_key(file.name[:64]):
+            if file.name.startswith(key_prefix) and file.name[64:] == suffix and is_key(file.name[:64]):
                 yield file
 
     @contextmanager
@@ -204,10 +211,6 @@ class FolderStore:
 
     def _failure(self, action: str, error: OSError) -> StoreError:
         return StoreError(f"cannot {action} the cache {self.location}: {error.strerror}")
-
-
-def _is_key(text: str) -> bool:
-    return len(text) == 64 and not text.strip("0123456789abcdef")
 
 
 def _read(path: str) -> bytes:
