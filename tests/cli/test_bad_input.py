@@ -93,7 +93,7 @@ def test_a_remote_reference_is_not_fetched(project, model):
         ("--prompt Hi --rpm nan", "--rpm: 'nan' is not a number"),
         ("--prompt Hi --retries -1", "--retries"),
         ("--prompt Hi --offline --refresh", "cannot be used together"),
-        ("--prompt Hi --pack", "--pack needs --each or --each-file"),
+        ("--prompt Hi --pack", "--pack needs --each or --each-file or --split"),
         ("--prompt Hi --field answer", "--field needs a JSON contract"),
         ("--prompt Hi --frsh", "--refresh"),
         ("builtin:release-notes --input in.txt --field anser", "did you mean 'answer'?"),

@@ -8,6 +8,7 @@ import click
 from modelcache.base.errors import UsageError
 from modelcache.cli import options
 from modelcache.cli.options import FILE, FOLDER, flag_for
+from modelcache.inputs.split import MODES
 from modelcache.protocols.route import STRUCTURED_OUTPUT_MODES
 
 Pairs = tuple[str, ...]
@@ -39,6 +40,7 @@ class RunFlags:
     each: tuple[str, ...]
     no_ignore: bool
     each_file: bool
+    split: str | None
     pack: bool
     pack_size: int | None
     param: Pairs
@@ -92,8 +94,7 @@ _NEEDS = {
     "tag_pattern": ("commits",),
     "no_ignore": ("each",),
     "each_file": ("diff", "diff_file"),
-    "pack": ("each", "each_file"),
-    "pack_size": ("pack",),
+    "pack": ("each", "each_file", "split"),
     "output_dir": ("each", "each_file"),
 }
 
@@ -139,6 +140,11 @@ FLAGS = [
     _many("--each", "GLOB", "Ask once for each file, with {{ input }} and {{ path }}."),
     _switch("--no-ignore", "Let --each take files that git ignores."),
     _switch("--each-file", "Ask once for each file of the diff."),
+    click.option(
+        "--split",
+        type=click.Choice(MODES),
+        help="Ask once for each paragraph, message or row of a file. [default: the prompt's, else none]",
+    ),
     _switch("--pack", "Put the missed items into as few calls as possible."),
     click.option("--pack-size", type=options.SIZE, help="The most text in one packed call. [default: 100KB]"),
     _number("--jobs", 1, "Calls at a time. [default: 4]"),
