@@ -34,7 +34,8 @@ class Document(Protocol):
 
 def with_answers(document: Document, fitted: Sequence[str | None]) -> str:
     """The text with each piece replaced. One that has None stays as it is."""
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for piece, answer in zip(document.pieces, fitted, strict=True):
         if answer is not None:
             parts += document.text[position : piece.start], answer
