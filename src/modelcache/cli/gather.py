@@ -107,28 +107,28 @@ class Inputs:
         if self._flags.commits:
             from modelcache.inputs.commits import read_commits
 
-            name = self._target("--commits", "commits", "input")
-            text, span = read_commits(self._flags.base, self._flags.head, self._flags.tag_pattern, self._env)
+            flags, name = self._flags, self._target("--commits", "commits", "input")
+            text, span = read_commits(flags.base, flags.head, flags.tag_pattern, self._env, flags.include)
             self.variables[name] = not_empty(text, f"the list of commits in {span}")
             self._say(f"commits: {span}")
 
     def _read_diff(self, name: str, values: dict[str, Value]) -> None:
         from modelcache.inputs.diff import read_diff, read_patch
+        from modelcache.inputs.exclusion import BINARY
         from modelcache.inputs.patch import MAX_DIFF_BYTES
 
         flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
         if flags.diff_file is None:
-            change = read_diff(flags.base, flags.head, exclude, self._env)
+            change = read_diff(flags.base, flags.head, exclude, self._env, flags.include)
         else:
             with self._open(flags.diff_file) as stream:
-                change = read_patch(stream.read(MAX_DIFF_BYTES + 1), _describe(flags.diff_file), exclude, self._env)
+                patch = stream.read(MAX_DIFF_BYTES + 1)
+            change = read_patch(patch, _describe(flags.diff_file), exclude, self._env, flags.include)
         self._say(f"diff: {change.range}")
         self._leave_out(change.left_out)
         root = project_root()
         self.files += [os.path.join(root, file.path) for file in change.files]
-        self._leave_out(
-            [(file.path, "the model is not shown binary content") for file in change.files if file.is_unseen]
-        )
+        self._leave_out([(file.path, BINARY) for file in change.files if file.is_unseen])
         # Nothing can be found in a file's name alone.
         skips_unseen = flags.each_file and self._prompt.is_review
         files = [(file.path, file.lines) for file in change.files if not (skips_unseen and file.is_unseen)]
@@ -164,11 +164,10 @@ class Inputs:
         self.items = [Item(path, partial(read, path)) for path in self.output_names]
 
     def _leave_out(self, files: Sequence[tuple[str, str]]) -> None:
+        from modelcache.inputs.exclusion import by_reason
+
         self.left_out += files
-        by_reason: dict[str, list[str]] = {}
-        for path, why in files:
-            by_reason.setdefault(why, []).append(path)
-        for why, paths in by_reason.items():
+        for why, paths in by_reason(files).items():
             self._say(f"left out {some_of(paths, NAMES_PER_LINE)}: {why}")
 
     def _target(self, flag: str, *names: str) -> str:

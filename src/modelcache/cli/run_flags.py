@@ -1,10 +1,12 @@
 """The flags of `modelcache run`, and which of them go together."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from modelcache.base.contract import SEVERITIES
 from modelcache.base.errors import UsageError
 from modelcache.cli import options
 from modelcache.cli.options import FILE, FOLDER, flag_for
@@ -35,6 +37,7 @@ class RunFlags:
     base: str | None
     head: str | None
     tag_pattern: str | None
+    include: tuple[str, ...]
     exclude: tuple[str, ...]
     job_log: str | None
     each: tuple[str, ...]
@@ -50,8 +53,10 @@ class RunFlags:
     output: str | None
     output_dir: str | None
     codequality: str | None
+    sarif: str | None
     markdown: str | None
     comment: bool
+    fail_on: str | None
     quiet: bool
 
     def __init__(self, values: dict[str, Any]) -> None:
@@ -73,8 +78,18 @@ class RunFlags:
         return bool(self.each or self.each_file)
 
     @property
+    def report_files(self) -> list[str]:
+        return [path for path in (self.codequality, self.sarif, self.markdown) if path is not None]
+
+    @property
+    def annotates(self) -> bool:
+        """Whether findings, if the prompt has any, become annotations of a GitHub job."""
+        return os.environ.get("GITHUB_ACTIONS") == "true" and not self.quiet
+
+    @property
     def publishes(self) -> bool:
-        return not self.explain_key and (self.comment or self.codequality is not None or self.markdown is not None)
+        may_annotate = self.annotates and (self.diff or self.diff_file or self.each)
+        return not self.explain_key and bool(self.comment or self.report_files or self.fail_on or may_annotate)
 
 
 _CONFLICTS = [
@@ -90,6 +105,7 @@ _CONFLICTS = [
 _NEEDS = {
     "base": ("diff", "commits"),
     "head": ("diff", "commits"),
+    "include": ("diff", "diff_file", "commits"),
     "exclude": ("diff", "diff_file", "each"),
     "tag_pattern": ("commits",),
     "no_ignore": ("each",),
@@ -133,6 +149,7 @@ FLAGS = [
     click.option("--base", metavar="REV", help="Where --diff or --commits starts."),
     click.option("--head", metavar="REV", help="Where --diff or --commits ends."),
     click.option("--tag-pattern", metavar="GLOB", help="The tags that --commits takes for releases."),
+    _many("--include", "GLOB", "Narrow a diff or --commits to these paths."),
     _many("--exclude", "GLOB", "Leave paths out of a diff or of --each."),
     click.option(
         "--job-log", type=FILE, metavar="FILE", help="Fill {{ input }} with the errors and the end of a CI log."
@@ -174,8 +191,14 @@ FLAGS = [
     click.option("--output", type=FILE, metavar="FILE", help="Write to a file, not to stdout."),
     click.option("--output-dir", type=FOLDER, metavar="DIR", help="Write a file for each item."),
     click.option("--codequality", type=FILE, metavar="FILE", help="Also write GitLab's Code Quality report."),
+    click.option("--sarif", type=FILE, metavar="FILE", help="Also write SARIF 2.1.0, as for GitHub's code scanning."),
     click.option("--markdown", type=FILE, metavar="FILE", help="Also write Markdown that is safe to post."),
     _switch("--comment", "Keep that Markdown in a note on the merge request. Needs GITLAB_TOKEN."),
+    click.option(
+        "--fail-on",
+        type=click.Choice(SEVERITIES, case_sensitive=False),
+        help="Exit 7 on such a finding or a graver one, or if a file got no answer.",
+    ),
     _switch("--quiet", "Print no status, only warnings and errors."),
 ]
 

@@ -1,12 +1,13 @@
 """Commit messages, without anything that a rebase or a cherry-pick would alter."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from modelcache.base.ci import in_ci
 from modelcache.base.limits import MAX_REQUEST_BYTES, check_request_size
 from modelcache.base.units import plural
 from modelcache.inputs.escapes import printable
+from modelcache.inputs.exclusion import Scope
 from modelcache.inputs.git import Git
 from modelcache.inputs.history import History
 from modelcache.inputs.pipelines import pipeline_tag, read_pipeline
@@ -22,10 +23,10 @@ BOOKKEEPING = (
 
 
 def read_commits(
-    base: str | None, head: str | None, tag_pattern: str | None, env: Mapping[str, str]
+    base: str | None, head: str | None, tag_pattern: str | None, env: Mapping[str, str], include: Sequence[str] = ()
 ) -> tuple[str, str]:
     """The messages as a list, oldest first and without merges, and the range for people."""
-    git = Git(env)
+    scope, git = Scope(include), Git(env)
     history = History(git, in_ci(env))
     tip = history.commit(read_pipeline(env).head or "HEAD" if head is None else head)
     if base is None:
@@ -36,13 +37,40 @@ def read_commits(
         name, start = base, history.commit(base)
     if start:
         history.complete(start, tip)
-    listing = ("rev-list", "--reverse", "--topo-order", "--no-merges", "--encoding=UTF-8", "--format=%x00%B%x00")
-    with git.stream(*listing, f"{start}..{tip}" if start else tip, "--") as output:
+    walk = ("--reverse", "--topo-order", "--no-merges", f"{start}..{tip}" if start else tip, "--")
+    if include:
+        commits = git.output("rev-list", *walk)
+        if not (chosen := _touching(git, commits, scope)):
+            scope.check_against(git.files(tip))
+        messages = _messages(git, ("--no-walk=unsorted", "--stdin"), b"\n".join(chosen)) if chosen else []
+        remark = scope.remark(commits.count(b"\n") - len(chosen), "commit")
+    else:
+        messages, remark = _messages(git, walk), ""
+    since = f"since {printable(name)}" if name else "and no earlier release"
+    span = Range(start, tip, f"{plural(len(messages), 'commit')} {since}")
+    return "".join(map(_list_item, messages)), f"{span}{remark}"
+
+
+def _messages(git: Git, commits: Sequence[str], stdin: bytes = b"") -> list[str]:
+    with git.stream("rev-list", "--encoding=UTF-8", "--format=%x00%B%x00", *commits, stdin=stdin) as output:
         data = output.read(MAX_REQUEST_BYTES + 1)
         check_request_size(len(data), "the start of the list of commits")
-    messages = data.decode("utf-8", "backslashreplace").split("\0")[1::2]
-    since = f"since {printable(name)}" if name else "and no earlier release"
-    return "".join(map(_list_item, messages)), str(Range(start, tip, f"{plural(len(messages), 'commit')} {since}"))
+    return data.decode("utf-8", "backslashreplace").split("\0")[1::2]
+
+
+def _touching(git: Git, commits: bytes, scope: Scope) -> list[bytes]:
+    """Git's own pathspecs have other rules than our globs, and pass over branches whose merge changed nothing."""
+    flags = ("--stdin", "--root", "-r", "-z", "--name-status", "--no-renames", "--ignore-submodules=none")
+    fields = iter(git.output("diff-tree", *flags, stdin=commits).split(b"\0")[:-1])
+    chosen: dict[bytes, None] = {}
+    commit = b""
+    # A commit's ID, and then a letter and a path for each of its files.
+    for field in fields:
+        if len(field) > 1:
+            commit = field
+        elif scope.has(next(fields)):
+            chosen[commit] = None
+    return list(chosen)
 
 
 def _list_item(message: str) -> str:

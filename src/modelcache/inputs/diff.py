@@ -36,8 +36,10 @@ class Change(NamedTuple):
     left_out: list[tuple[str, str]]
 
 
-def read_diff(base: str | None, head: str | None, exclude: Sequence[str], env: Mapping[str, str]) -> Change:
-    exclusion = Exclusion([OWN_FILES, *exclude])
+def read_diff(
+    base: str | None, head: str | None, exclude: Sequence[str], env: Mapping[str, str], include: Sequence[str] = ()
+) -> Change:
+    exclusion = Exclusion([OWN_FILES, *exclude], include)
     git = Git(env)
     span = find_range(git, base, head, env)
     source = f"the diff {span}"
@@ -52,16 +54,21 @@ def read_diff(base: str | None, head: str | None, exclude: Sequence[str], env: M
         with git.stream(command[0], "--text", *command[1:], "--", *paths) as output:
             patches += reader.read(output)
     add_enclosing_lines(patches, git)
+    described = str(span) + exclusion.scope.remark(len(exclusion.outside), "file")
     if not span.head:
         _note_untracked(git, exclusion)
-    return Change(canonical_files(patches, source), str(span), sorted(exclusion.left_out.items()))
+    if include and not patches and not exclusion.left_out:
+        exclusion.scope.check_against(git.files(start))
+    return Change(canonical_files(patches, source), described, sorted(exclusion.left_out.items()))
 
 
-def read_patch(data: bytes, source: str, exclude: Sequence[str], env: Mapping[str, str] | None = None) -> Change:
+def read_patch(
+    data: bytes, source: str, exclude: Sequence[str], env: Mapping[str, str] | None = None, include: Sequence[str] = ()
+) -> Change:
     """With an `env` to run git in, the enclosing lines come from the current repository, if it has the files."""
     if len(data) > MAX_DIFF_BYTES:
         raise UsageError(f"{source} is over the limit of {format_size(MAX_DIFF_BYTES)} for a diff; make a smaller one")
-    exclusion = Exclusion([OWN_FILES, *exclude])
+    exclusion = Exclusion([OWN_FILES, *exclude], include)
     reader = PatchReader(source, exclusion)
     data = _as_written(data)
     patches = reader.read(io.BytesIO(data))
@@ -69,7 +76,7 @@ def read_patch(data: bytes, source: str, exclude: Sequence[str], env: Mapping[st
         raise UsageError(f"{source} may be cut short: its last line has no newline; make the patch again")
     if data and not reader.files_seen:
         raise UsageError(f"{source} is not a unified diff in UTF-8; make one with git diff --no-color or diff -u")
-    span = f"the patch in {source}"
+    span = f"the patch in {source}" + exclusion.scope.remark(len(exclusion.outside), "file")
     if not add_enclosing_lines(patches, None if env is None else _repository_if_any(env)):
         span += " (no repository here has its files, so its line numbers are part of the key)"
     return Change(canonical_files(patches, source), span, sorted(exclusion.left_out.items()))
@@ -90,8 +97,7 @@ def _note_untracked(git: Git, exclusion: Exclusion) -> None:
     if names.count(b"\0") > MAX_UNTRACKED_FILES:
         names = git.output(*listing, "--directory", "--no-empty-directory", ":/")
     for path in names.split(b"\0")[:-1]:
-        if not exclusion.drops(path):
-            exclusion.note(path, "untracked, and sent only after git add")
+        exclusion.cannot_show(path, "untracked, and sent only after git add")
 
 
 def _as_written(data: bytes) -> bytes:

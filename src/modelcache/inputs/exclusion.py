@@ -1,36 +1,98 @@
-"""Which paths to leave out, by globs that mean what they do in a .gitignore at the repository's root."""
+"""Which paths to take or leave out, by globs that mean what they do in a .gitignore at the repository's root."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from modelcache.base.errors import UsageError
+from modelcache.base.units import plural, some_of
+from modelcache.base.wording import option
 from modelcache.inputs.escapes import printable
 
 TOKEN = r"(?s)(?<![^/])\*\*(?:/|\Z)|\*+|\[[!^]?+.[^]]*\]|\\?."
 WILDCARDS = {"**/": "(?:.*/)?", "?": "[^/]"}
 # The reason for leaving out a file in a folder that the run writes to.
 OWN_OUTPUT = "this run's output"
+# The reasons for which a file that is part of a change goes unseen, though nobody chose that.
+BINARY = "the model is not shown binary content"
+NO_CONTENT = "the patch lacks its content; use diff -N"
+SUMMED_UP = "the patch only sums it up; use git diff --submodule=short"
+_MATCHES = "matches "
+
+
+class Globs:
+    def __init__(self, globs: Sequence[str], setting: str) -> None:
+        # The last glob that matches decides, and in a regex the first alternative does.
+        self._globs = list(reversed(globs))
+        try:
+            self._pattern = re.compile("|".join(f"({_regex(glob)})" for glob in self._globs), re.DOTALL)
+        except UsageError as error:
+            raise UsageError(f"{setting}: {error}") from None
+
+    def matching(self, path: bytes) -> str:
+        """The glob that takes in this path, or ""."""
+        match = self._pattern.fullmatch(os.fsdecode(path))
+        glob = self._globs[match.lastindex - 1] if match and match.lastindex else ""
+        return "" if glob.startswith("!") else glob
+
+
+class Scope:
+    """The part of a repository that a run is about: all of it, without globs. The rest is not even left out."""
+
+    def __init__(self, globs: Sequence[str] = ()) -> None:
+        self.globs = globs
+        self._matcher = Globs(globs, option("include"))
+
+    def has(self, path: bytes) -> bool:
+        return not self.globs or bool(self._matcher.matching(path))
+
+    def check_against(self, paths: Iterable[bytes]) -> None:
+        """With a misspelt glob, every change would look empty, and so clean."""
+        if not any(map(self.has, paths)):
+            raise UsageError(
+                f"{option('include')} {some_of([repr(glob) for glob in self.globs])} matches no file of the "
+                "repository; write globs from its root, such as 'services/api/'"
+            )
+
+    def remark(self, outside: int, noun: str) -> str:
+        """For the end of a range."""
+        return f", without {plural(outside, noun)} outside {option('include')}" if outside else ""
 
 
 class Exclusion:
     """Decides on paths, and keeps the list of those left out with the reason for each."""
 
-    def __init__(self, globs: Sequence[str]) -> None:
-        # The last glob that matches decides, and in a regex the first alternative does.
-        self._globs = list(reversed(globs))
-        self._pattern = re.compile("|".join(f"({_regex(glob)})" for glob in self._globs), re.DOTALL)
+    def __init__(self, globs: Sequence[str], include: Sequence[str] = ()) -> None:
+        self._globs = Globs(globs, "exclude")
+        self.scope = Scope(include)
         self.left_out: dict[str, str] = {}
+        self.outside: set[bytes] = set()
 
-    def drops(self, path: bytes) -> bool:
-        match = self._pattern.fullmatch(os.fsdecode(path))
-        if not match or not match.lastindex or (glob := self._globs[match.lastindex - 1]).startswith("!"):
-            return False
-        self.note(path, f"matches {printable(glob)}")
-        return True
+    def drops(self, path: bytes, moved_from: bytes = b"") -> bool:
+        """A file that moves across the scope's border is a change on both sides of it."""
+        if not self.scope.has(path) and not (moved_from and self.scope.has(moved_from)):
+            self.outside.add(path)
+            return True
+        if glob := self._globs.matching(path):
+            self.note(path, _MATCHES + printable(glob))
+        return bool(glob)
 
     def note(self, path: bytes, why: str) -> None:
         self.left_out[printable(path)] = why
+
+    def cannot_show(self, path: bytes, why: str) -> None:
+        if not self.drops(path):
+            self.note(path, why)
+
+
+def by_reason(files: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    """The paths for each reason. All globs together are one reason."""
+    globs = dict.fromkeys(why.removeprefix(_MATCHES) for _, why in files if why.startswith(_MATCHES))
+    excluded = _MATCHES + some_of(list(globs), 5)
+    groups: dict[str, list[str]] = {}
+    for path, why in files:
+        groups.setdefault(excluded if why.startswith(_MATCHES) else why, []).append(path)
+    return groups
 
 
 def _regex(glob: str) -> str:
@@ -44,7 +106,7 @@ def path_regex(glob: str) -> str:
     body = body.removeprefix("./").lstrip("/")
     regex = start + re.sub(TOKEN, _translate, body)
     if not body:
-        raise UsageError(f"exclude: {glob!r} names no path; write a glob such as '*.lock' or 'vendor/'")
+        raise UsageError(f"{glob!r} names no path; write a glob such as '*.lock' or 'vendor/'")
     return regex
 
 
@@ -59,5 +121,5 @@ def _translate(match: re.Match[str]) -> str:
     negated = token[1] in "!^"
     spans = [(low, high or low) for low, high in re.findall(r"(?s)(.)(?:-(.))?", token[1 + negated : -1])]
     if any(low > high for low, high in spans):
-        raise UsageError(f"exclude: {token!r} has a range that runs backwards")
+        raise UsageError(f"{token!r} has a range that runs backwards")
     return "(?!/)[" + "^" * negated + "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in spans) + "]"

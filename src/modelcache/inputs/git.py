@@ -90,6 +90,9 @@ class Git:
         header = self.output("cat-file", "commit", commit).partition(b"\n\n")[0]
         return [line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
 
+    def files(self, tree: str) -> list[bytes]:
+        return self.output("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree).split(b"\0")[:-1]
+
     def empty_tree(self) -> str:
         return self.output("hash-object", "-t", "tree", "--stdin").decode().strip()
 

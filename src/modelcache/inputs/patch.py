@@ -9,7 +9,7 @@ from modelcache.base.errors import UsageError
 from modelcache.base.units import format_size
 from modelcache.base.wording import option
 from modelcache.inputs.escapes import printable
-from modelcache.inputs.exclusion import Exclusion
+from modelcache.inputs.exclusion import NO_CONTENT, SUMMED_UP, Exclusion
 
 # More than one request may hold, since --each-file splits it.
 MAX_DIFF_BYTES = 32_000_000
@@ -71,7 +71,7 @@ class PatchReader:
             if (patch := self._header()) is None:
                 continue
             self.files_seen += 1
-            keep = not self._exclusion.drops(patch.path)
+            keep = not self._exclusion.drops(patch.path, patch.origin if patch.action == "renamed" else b"")
             self._hunks(patch, keep)
             if keep:
                 patches.append(patch)
@@ -105,9 +105,9 @@ class PatchReader:
     def _remark(self, line: bytes) -> FilePatch | None:
         """Read a sentence that a diff tool writes in place of a file's change."""
         if line.startswith(b"Only in ") and b": " in line:
-            self._exclusion.note(line[8:].replace(b": ", b"/", 1), "the patch lacks its content; use diff -N")
+            self._exclusion.cannot_show(line[8:].replace(b": ", b"/", 1), NO_CONTENT)
         elif bump := re.match(rb"Submodule (.+) [0-9a-f]+\.\.+[0-9a-f]+", line):
-            self._exclusion.note(bump[1], "the patch only sums it up; use git diff --submodule=short")
+            self._exclusion.cannot_show(bump[1], SUMMED_UP)
         elif line.startswith(b"Binary files ") and line.endswith(b" differ") and b" and " in line:
             patch = FilePatch()
             patch.path, patch.binary = _todays_path(*line[13:-7].split(b" and ", 1)), True
