@@ -1,0 +1,164 @@
+"""`modelcache run --split rows`."""
+
+import os
+import signal
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from itertools import count
+
+from modelcache.base.errors import StoppedError, UsageError, gravest
+from modelcache.base.files import open_input
+from modelcache.base.units import plural
+from modelcache.cache.outcome import Outcome
+from modelcache.cli import console
+from modelcache.cli.output import _as_lines, _check_field, envelope
+from modelcache.cli.progress import progress, stopping_gently
+from modelcache.cli.rows_asking import Asker
+from modelcache.cli.rows_output import deliverable, print_all, reply_columns, write_all
+from modelcache.cli.rows_spool import Row, Spool
+from modelcache.cli.rows_status import Summary
+from modelcache.cli.run_flags import RunFlags
+from modelcache.cli.status import Unwritten, verdict
+from modelcache.inputs.split.rows import Table, open_table
+from modelcache.inputs.split.rows_jsonl import JsonLinesTable
+from modelcache.run.answer import Answer
+from modelcache.run.runner import Run
+
+_MAX_EXPLAINED = 20
+
+
+def answer_rows(
+    flags: RunFlags,
+    run: Run,
+    variables: Mapping[str, str],
+    tables: Sequence[tuple[str, str | None]],
+    say: Callable[[str], None],
+) -> int:
+    """Each table is a source, or `-`, and a target, or None for stdout. Gives the exit code."""
+    run.template.target("the table", ("row", "input"), variables)
+    if flags.field is not None:
+        _check_field(flags.field, run.prompt.schema)
+    # So that a job that times out removes its half-written file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with closing(Spool()) as spool:
+            rows = _RowsRun(flags, run, variables, tables, spool)
+            return rows.explain() if flags.explain_key else rows.answer(say)
+    except (sqlite3.OperationalError, OSError) as error:
+        raise UsageError(
+            f"cannot keep the rows in a temporary file ({error}); set TMPDIR to a folder with room"
+        ) from None
+
+
+class _RowsRun:
+    def __init__(
+        self,
+        flags: RunFlags,
+        run: Run,
+        variables: Mapping[str, str],
+        tables: Sequence[tuple[str, str | None]],
+        spool: Spool,
+    ) -> None:
+        self._flags, self._run, self._spool, self._summary = flags, run, spool, Summary()
+        self._sources = [source for source, _ in tables]
+        self._targets = [target for _, target in tables]
+        self._names = ["stdin" if source == "-" else source for source in self._sources]
+        self._tables: list[Table] = []
+        # The targets for which some row has an answer, and those for which some row has none.
+        self._answered: set[str | None] = set()
+        self._unanswered: set[str | None] = set()
+        self._asker = Asker(run, variables, self._names, spool, self._deliverable)
+
+    def answer(self, say: Callable[[str], None]) -> int:
+        budget, summary = self._run.context.budget, self._summary
+        for row, answer in self._asker.look_up(self._read()):
+            summary.add_question(answer, self._place(row))
+        if misses := self._spool.count_waiting():
+            with stopping_gently(budget, lambda: None, lambda: None), progress(misses, self._flags.quiet) as advance:
+                self._asker.answer(advance)
+        codes = [self._deliver(target) for target in dict.fromkeys(self._targets)]
+        summary.report(budget.calls, say)
+        if summary.exit_code and isinstance(budget.why_stopped, StoppedError):
+            codes.append(StoppedError.exit_code)
+        return gravest([*codes, summary.exit_code])
+
+    def explain(self) -> int:
+        listed, unanswered, would_call = [], 0, 0
+        for row, answer in self._asker.look_up(self._read()):
+            (question, outcome), place = answer, self._place(row)
+            self._summary.add_question(answer, place)
+            self._summary.add_outcome(outcome, place)
+            would_call += outcome.needs_call
+            if self._flags.as_json:
+                canonical = self._run.backend.explain(question)[0] if question and outcome.key else None
+                console.print_json({**envelope(answer, None), "item": place, "canonical": canonical})
+            elif not outcome.hit and (unanswered := unanswered + 1) <= _MAX_EXPLAINED:
+                listed.append(
+                    (place, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome))
+                )
+        headline = f"{would_call:,} of {self._summary.rows:,} would call"
+        if (calls := self._asker.count_calls()) != would_call:
+            headline += f", in {plural(calls, 'call')}"
+        if self._flags.as_json:
+            console.status(headline)
+        else:
+            more = f"  and {unanswered - len(listed):,} more; --json lists every row\n" * (unanswered > len(listed))
+            console.print_text(f"{headline}{self._summary.exposure}\n{console.table(listed, '  ')}{more}")
+        return self._summary.exit_code
+
+    def _read(self) -> Iterator[Row]:
+        columns, positions = reply_columns(self._run.prompt.schema, self._flags.field), count()
+        for number, (source, name) in enumerate(zip(self._sources, self._names, strict=True)):
+            opened = nullcontext(sys.stdin.buffer) if source == "-" and sys.stdin else open_input(source)
+            with opened as stream, open_table(stream, name, self._flags.encoding, columns) as table:
+                self._tables.append(table)
+                yield from (Row(next(positions), number, record) for record in table.records())
+
+    def _deliverable(self, row: Row, answer: Answer) -> Outcome:
+        target = self._targets[row.source]
+        outcome = deliverable(answer, self._flags.field, goes_to_file=target is not None and not self._flags.as_json)
+        if not outcome.needs_call:
+            (self._unanswered if outcome.error else self._answered).add(target)
+        return outcome
+
+    def _deliver(self, target: str | None) -> int:
+        sources = [number for number, each in enumerate(self._targets) if each == target]
+        is_json = self._flags.as_json or all(isinstance(self._tables[each], JsonLinesTable) for each in sources)
+        texts = (text for source in sources for text in self._texts(source, len(sources) > 1 and not is_json))
+        unwritten = Unwritten(self._flags)
+        unwritten.paths = set() if target is None else {target}
+        try:
+            if target is None:
+                print_all(texts, is_json)
+            elif target in self._unanswered - self._answered and os.path.isfile(target) and not self._flags.as_json:
+                unwritten.report()  # A column of errors is not worth an earlier run's answers.
+            else:
+                write_all(target, texts)
+        except UsageError as error:
+            console.error(str(error))
+            unwritten.report()
+            return error.exit_code
+        finally:
+            for _ in texts:  # Rows that were not written still count.
+                pass
+        return 0
+
+    def _texts(self, source: int, has_heading: bool) -> Iterator[str]:
+        table, as_json = self._tables[source], self._flags.as_json
+        if not as_json:
+            yield f"==> {self._names[source]} <==\n" * has_heading + table.head()
+        for row, outcome in self._spool.rows(source):
+            if outcome is None:
+                yield "" if as_json else table.written(row.record, None, "")
+                continue
+            self._summary.add_outcome(outcome, place := self._place(row))
+            response = outcome.reply.value if outcome.reply else None
+            if as_json:
+                yield _as_lines([{**envelope(Answer(None, outcome), response), "item": place}])
+            else:
+                yield table.written(row.record, response, str(outcome.error or ""))
+
+    def _place(self, row: Row) -> str:
+        return f"{self._names[row.source]}:{row.record.line}"

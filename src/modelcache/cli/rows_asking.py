@@ -1,0 +1,162 @@
+"""Answering rows a chunk at a time. All are looked up before any is asked, so scattered misses share calls."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from modelcache.base import jsontext
+from modelcache.base.errors import ModelcacheError, TemplateError, UsageError
+from modelcache.cache.outcome import VARIABLE, Miss, Outcome, part_title
+from modelcache.cli import status
+from modelcache.cli.rows_spool import Row, Spool
+from modelcache.inputs.item import Item
+from modelcache.run.answer import Answer
+from modelcache.run.runner import Run, _shared
+
+T = TypeVar("T")
+
+CHUNK_ROWS, CHUNK_CHARACTERS = 1000, 2_000_000
+
+_OF_A_ROW = (f"{VARIABLE}row", f"{VARIABLE}input")
+_NEW = Miss("new", "no entry for this row")
+
+
+class Asker:
+    """`names` are the tables'. `deliverable` gives an answer as it is to be written."""
+
+    def __init__(
+        self,
+        run: Run,
+        variables: Mapping[str, str],
+        names: Sequence[str],
+        spool: Spool,
+        deliverable: Callable[[Row, Answer], Outcome],
+    ) -> None:
+        self._run, self._variables, self._names, self._spool = run, variables, names, spool
+        self._deliverable = deliverable
+        # For each model version, the oldest hit that it gave.
+        self._oldest_hits: dict[str, Answer] = {}
+        self._renders = False
+        self._template_error: TemplateError | None = None
+
+    def look_up(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Answer]]:
+        """Spool each row with its hit, miss or fault, and yield those that are not blank."""
+        run = self._run
+        for chunk in _chunks(rows, lambda row: row):
+            for row in chunk:
+                if row.record.fields is None and not row.record.fault:
+                    self._spool.put(row, None)
+            filled = [row for row in chunk if row.record.fields is not None or row.record.fault]
+            self._look_up(filled)
+            for row, answer in zip(filled, run.answers, strict=True):
+                question, outcome = answer
+                if question and outcome.needs_call:
+                    self._spool.wait(row, None if question.policy.uncacheable else outcome.key, run._urgency(outcome))
+                self._keep(row, answer, is_old=answer.hit)
+                yield row, answer
+            if not run.context.is_dry_run:
+                run.answers = [answer for answer in run.answers if answer.hit]
+                run.answer()  # It only counts them.
+        if self._template_error and not self._renders:
+            raise self._template_error
+
+    def count_calls(self) -> int:
+        calls = 0
+        for _ in self._waiting_chunks():
+            calls += len(self._run.batches())
+            for _, miss in self._run.misses.values():
+                self._spool.note_asked(miss.key, miss._replace(error=ModelcacheError("counted")))
+        return calls
+
+    def answer(self, on_progress: Callable[[int], None]) -> None:
+        self._answer_waiting(on_progress)
+        # A live reply may have shown that the hits came from an older model.
+        if hits := {version: (question, hit) for version, (question, hit) in self._oldest_hits.items() if question}:
+            again = self._run.backend.lookup(*zip(*hits.values(), strict=True))
+            self._spool.wait_again(version for version, each in zip(hits, again, strict=True) if each.is_outdated)
+            self._answer_waiting(lambda _done: None)
+
+    def _answer_waiting(self, on_progress: Callable[[int], None]) -> None:
+        run = self._run
+        for rows in self._waiting_chunks():
+            misses = run.misses
+            on_progress(len(rows) - len(misses))
+            run.answer(on_progress)
+            # By the key that was looked up, and a row that was really asked before those that share its call.
+            for position, (_, miss) in misses.items():
+                self._spool.note_asked(miss.key, run.answers[position].outcome)
+            for row, answer in zip(rows, run.answers, strict=True):
+                self._keep(row, answer)
+
+    def _waiting_chunks(self) -> Iterator[list[Row]]:
+        """Make the questions of the misses again, and leave them in the run."""
+        run = self._run
+        for chunk in _chunks(self._spool.take_waiting(), lambda pair: pair[0]):
+            self._look_up(rows := [row for row, _ in chunk])
+            for position, (question, miss) in run.misses.items():
+                # The first reason stands, since this run's own answers have changed what the ledger would say.
+                miss = miss._replace(miss=chunk[position][1].miss or miss.miss)
+                asked = None if question.policy.uncacheable else self._spool.asked(miss.key)
+                run.answers[position] = Answer(question, _shared(question, miss, asked) if asked else miss)
+            yield rows
+
+    def _keep(self, row: Row, answer: Answer, is_old: bool = False) -> None:
+        version = answer.outcome.reply.model if is_old and answer.outcome.reply else None
+        if version is not None:
+            oldest = self._oldest_hits.get(version, answer)
+            self._oldest_hits[version] = min(oldest, answer, key=lambda hit: hit.outcome.created_at or 0.0)
+        self._spool.put(row, self._deliverable(row, answer), version)
+
+    def _look_up(self, rows: Sequence[Row]) -> None:
+        run, items = self._run, [Item(self._names[row.source], partial(self._values, row)) for row in rows]
+        try:
+            run.lookup(self._variables, items)
+            answers = run.answers
+        except TemplateError:  # What a template can do with one row, it may not be able to do with the next.
+            answers = [self._alone(item) for item in items]
+        self._renders = self._renders or any(answer.question for answer in answers)
+        env = run.context.settings.env
+        run.answers = [status.with_advice(_with_true_reason(answer), self._variables, env) for answer in answers]
+
+    def _alone(self, item: Item) -> Answer:
+        try:
+            self._run.lookup(self._variables, [item])
+        except TemplateError as error:
+            self._template_error = self._template_error or error
+            return Answer(None, Outcome("", self._run.prompt.name, item.name, None, error=error))
+        return self._run.answers[0]
+
+    def _values(self, row: Row) -> dict[str, Any]:
+        if row.record.fields is None:
+            raise UsageError(row.record.fault)
+        values: dict[str, Any] = {"row": row.record.fields}
+        if self._run.template.uses("input"):
+            values["input"] = jsontext.dumps(row.record.fields)
+        return values if "path" in self._variables else {**values, "path": self._names[row.source]}
+
+
+def _with_true_reason(answer: Answer) -> Answer:
+    """A row has no name that lasts, so all are items of their table's name, and a miss is compared with another row.
+
+    That the two rows differ says nothing. What else differs has changed since the table was last answered.
+    """
+    if not (miss := answer.outcome.miss) or not miss.changed:
+        return answer
+    details = dict(zip(miss.changed, (text for text in miss.detail.split("; ") if "changed" in text), strict=False))
+    changed = tuple(name for name in miss.changed if name not in _OF_A_ROW)
+    detail = "; ".join(details.get(name) or f"{part_title(name)} changed" for name in changed)
+    reason = Miss("changed", detail, changed) if changed else _NEW
+    return answer._replace(outcome=answer.outcome._replace(miss=reason))
+
+
+def _chunks(things: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[T]]:
+    chunk: list[T] = []
+    size = 0
+    for thing in things:
+        chunk.append(thing)
+        size += len(row_of(thing).record.text)
+        if len(chunk) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
