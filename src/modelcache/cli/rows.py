@@ -21,8 +21,9 @@ from modelcache.cli.rows_spool import Row, Spool
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten, verdict
-from modelcache.inputs.split.rows import Table, open_table
+from modelcache.inputs.split.rows import open_table
 from modelcache.inputs.split.rows_jsonl import JsonLinesTable
+from modelcache.inputs.split.rows_table import Table
 from modelcache.run.answer import Answer
 from modelcache.run.runner import Run
 

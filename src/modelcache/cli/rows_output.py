@@ -13,7 +13,7 @@ from modelcache.base.errors import ModelcacheError, ReplyError, UsageError
 from modelcache.base.files import TEMPORARY_SUFFIX
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
-from modelcache.inputs.split.rows import RESPONSE
+from modelcache.inputs.split.rows_table import RESPONSE
 from modelcache.run.answer import Answer
 
 # With one of these, a reply may have fields that `properties` does not name.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from modelcache.cache.outcome import Outcome
-from modelcache.inputs.split.rows import Record
+from modelcache.inputs.split.rows_table import Record
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;

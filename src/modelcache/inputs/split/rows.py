@@ -1,108 +1,27 @@
-"""A table as a stream of records, which can be written back with an answer beside each."""
+"""--split rows: opening a table, whichever its format."""
 
-import io
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO
 
-from modelcache.base.errors import UsageError
-from modelcache.base.jsontext import Json
-from modelcache.base.wording import option
-
-MAX_RECORD_CHARACTERS = 16_000_000
-RESPONSE, ERROR = "response", "error"
-
-
-class Record(NamedTuple):
-    # Where it starts in the file.
-    line: int
-    # As it was written, without its line end.
-    text: str
-    # None for a blank row, and for one that has a fault.
-    fields: Json | None = None
-    fault: str = ""
-
-
-class Table(Protocol):
-    """Making one reads the whole file, and raises UsageError if it is no table."""
-
-    @property
-    def columns(self) -> Collection[str]:
-        """The names of the fields. In JSON Lines, a record may lack some."""
-
-    def records(self) -> Iterator[Record]:
-        """Only while the file is open."""
-
-    def head(self) -> str:
-        """What is written before the first record."""
-
-    def written(self, record: Record, response: Any, error: str) -> str:
-        """The record with its answer or its error, and its line end."""
-
-
-class Lines:
-    """A file's lines with their ends, as often as they are wanted."""
-
-    def __init__(self, stream: BinaryIO, name: str, encoding: str) -> None:
-        self.name, self.encoding, self.has_bom = name, encoding, False
-        # A bad byte is kept, so that a message can name its line.
-        self._text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
-
-    def __iter__(self) -> Iterator[str]:
-        self._text.seek(0)
-        try:
-            for number, line in enumerate(iter(lambda: self._text.readline(MAX_RECORD_CHARACTERS + 1), ""), 1):
-                if len(line) > MAX_RECORD_CHARACTERS:
-                    raise self.refusal(number, f"it is over the limit of {MAX_RECORD_CHARACTERS:,} characters")
-                if number == 1:
-                    self.has_bom = line.startswith("\ufeff")
-                yield line.removeprefix("\ufeff")  # Files that were joined have one further down.
-        except UnicodeError:
-            raise UsageError(f"{self.name}: {self._not_text()}") from None
-
-    def fault_in(self, text: str) -> str:
-        try:
-            return self._not_text() if b"\0" in text.encode() else ""
-        except UnicodeEncodeError:
-            return self._not_text()
-
-    def refusal(self, line: int, fault: str) -> UsageError:
-        return UsageError(f"{self.name}:{line}: {fault}")
-
-    def _not_text(self) -> str:
-        return (
-            f"it is not {self.encoding.upper()} text; save it as UTF-8, or name its encoding with "
-            f'{option("encoding")}, such as cp1252, or utf-16 for a spreadsheet\'s "Unicode text"'
-        )
+from modelcache.base.files import not_empty
+from modelcache.inputs.split.rows_csv import CsvTable
+from modelcache.inputs.split.rows_jsonl import JsonLinesTable
+from modelcache.inputs.split.rows_table import Lines, Table
 
 
 @contextmanager
 def open_table(stream: BinaryIO, name: str, encoding: str, reply_fields: Sequence[str] | str) -> Iterator[Table]:
     """`reply_fields` are those that each get a column, or the name of one column for the whole reply."""
-    from modelcache.inputs.split.rows_csv import CsvTable
-    from modelcache.inputs.split.rows_jsonl import JsonLinesTable
-
     # It is read more than once, which a pipe does not allow, and must not change in between.
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(stream, copy)
         lines = Lines(copy, name, encoding)
-        start = next((line.lstrip() for line in lines if line.strip()), "")
+        start = not_empty(next((line.lstrip() for line in lines if line.strip()), ""), name)
         suffix = name.rpartition(".")[2].lower()
         if suffix in ("jsonl", "ndjson", "json") or (start.startswith(("{", "[{")) and suffix not in ("csv", "tsv")):
             yield JsonLinesTable(lines)
         else:
             yield CsvTable(lines, reply_fields, is_tsv=suffix in ("tsv", "tab"))
-
-
-def free_names(wanted: Sequence[str], columns: Collection[str]) -> list[str]:
-    """Names for further columns. One that is taken, in whatever case, gets a number."""
-    taken, names = {name.casefold() for name in columns}, []
-    for base in wanted:
-        name, number = base, 1
-        while name.casefold() in taken:
-            name = f"{base}_{(number := number + 1)}"
-        taken.add(name.casefold())
-        names.append(name)
-    return names

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.inputs.split.rows import ERROR, RESPONSE, Lines, Record, free_names
+from modelcache.inputs.split.rows_table import ERROR, RESPONSE, Lines, Record, free_names
 
 
 class JsonLinesTable:
@@ -39,7 +39,7 @@ class JsonLinesTable:
                 why = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
                 yield Record(number, text, fault=f"the line is not one JSON object ({why})")
             else:
-                yield Record(number, text, fields)
+                yield Record(number, text, _in_order(fields))
 
     def head(self) -> str:
         return ""
@@ -52,6 +52,13 @@ class JsonLinesTable:
             return record.text + self._line_end
         added = _one_line({self._response: response, **({self._error: error} if error else {})})
         return f"{record.text.rstrip().removesuffix('}')}{',' if record.fields else ''}{added[1:]}{self._line_end}"
+
+
+def _in_order(value: Any) -> Any:
+    """The order of an object's keys means nothing, and some programs write another each time."""
+    if isinstance(value, dict):
+        return {name: _in_order(value[name]) for name in sorted(value)}
+    return [_in_order(item) for item in value] if isinstance(value, list) else value
 
 
 def _one_line(value: Any) -> str:
