@@ -6,16 +6,19 @@ from collections.abc import Iterable, Iterator
 
 from modelcache.inputs.split.strings import icu
 
+# Polyglot takes as many forms as the language has. With vue-i18n's single bar, their number decides their meaning.
+POLYGLOT_SEPARATOR = "||||"
+
 _CONVERSION = r"[-+#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?[sdiufFeEgGxXocpr@]"
 # These are filled in the order in which they stand.
 _UNNAMED = rf"(?<!\d)%{_CONVERSION}|%<PRI\w++>|\{{(?:[:!][^{{}}\s]*+)?\}}"
 _NAMED = (
-    rf"%(?:\d++\$|\([\w.-]++\)|<\w++>){_CONVERSION}|%[A-Za-z_]\w++%|(?<!\d)%[1-9](?![\w.])"
+    rf"%(?:\d++\$|\([\w.-]++\)|<\w++>){_CONVERSION}|%[A-Za-z_]\w{(2,)}+%"
     r"|\{\{\{?[^{}]++\}\}\}?|\{%[^{}]*+\}|[%$]?\{ *+[\w.$\[\]-]++ *+(?:[,:!][^{}]*+)?\}|\{'[^'{]*+'\}|\{'\{'\}"
-    r"|\$t\([^()]*+\)|@(?:\.\w++)?:(?:\([\w.-]++\)|[\w.-]*\w)|\$\w++\$|__[A-Za-z]\w*__"
+    r"|\$t\([^()]*+\)|@(?:\.\w++)?:(?:\([\w.-]++\)|[\w.-]*\w)|\$\w++\$|\b__[A-Z][A-Z_]*__"
 )
-# A price or a French colon looks the same, so a reply may add these.
-_DOUBTFUL = r"(?<![^\s(\"'>]):[a-z_]\w++(?!:)|\$(?:[A-Za-z_]\w*+|[1-9](?![\d.,]))"
+# A price, a Turkish percentage or a French colon looks the same, so a reply may add these.
+_DOUBTFUL = r"(?<![^\s(\"'>]):[a-z_]\w++(?!:)|\$(?:[A-Za-z_]\w*+|[1-9](?![.,]?\d))|(?<!\d)%[1-9](?!\w)"
 _ARGUMENT = re.compile(rf"%%|({_NAMED})|({_UNNAMED})|({_DOUBTFUL})", re.ASCII)
 _TAG = re.compile(r"<(/?)(\d++|[A-Za-z][\w.:-]*+)(?:\s[^<>]*?)?(/?)>", re.ASCII)
 _ADDRESS = re.compile(
@@ -24,13 +27,14 @@ _ADDRESS = re.compile(
 _ESCAPE = re.compile(r"%[-_0^:]?[A-Za-z](?![A-Za-z]{2})|&#?\w++;")
 _DATE_FIELDS = r"(?:YYYY|yyyy|YY|yy|M{1,4}|Do|D{1,2}|d{1,4}|E{3,4}|HH?|hh?|mm|ss|SSS|[aATZ])"
 _DATE_PATTERN = re.compile(rf"(?=.*(?:YY|yy|MM|HH|mm))(?>(?:{_DATE_FIELDS}|[ ,./:-])+)")
+_WORDS_IN_BRACKETS = re.compile(r"<[A-Za-z ]{3,}+>")
 _LETTER = re.compile(r"[^\W\d_]")
 _SYNTAX = re.compile(r"[%{}$@:<|&]|__|www\.")
 _COUNT = re.compile(r"\W++count\W*+")
 
 
 def has_words(text: str) -> bool:
-    if _SYNTAX.search(text):
+    if _SYNTAX.search(text) and not _WORDS_IN_BRACKETS.fullmatch(text):
         text = icu.parse(text).flat if icu.has_choice(text) else text
         if _DATE_PATTERN.fullmatch(text):
             return False
@@ -43,6 +47,8 @@ def arguments(text: str) -> tuple[set[str], list[str], set[str]]:
     """The named ones, the unnamed ones in order, and those that may be prose."""
     found = _ARGUMENT.findall(_ADDRESS.sub(_without_percent_escapes, text) if "://" in text else text)
     named, unnamed, doubtful = ([groups[kind] for groups in found if groups[kind]] for kind in range(3))
+    if doubtful and "$1" not in doubtful:
+        doubtful = [name for name in doubtful if not re.fullmatch(r"\$\d", name)]
     return {name.replace(" ", "") for name in named}, unnamed, set(doubtful)
 
 
@@ -56,7 +62,10 @@ def faults(reply: str, source: str, *, is_icu: bool = False, is_plural: bool = F
         copy, original = icu.parse(reply), icu.parse(source)
         yield from icu.faults(copy, original)
         reply, source = copy.flat, original.flat
-    if reply.count("|") != source.count("|") and not has_choice:
+    if POLYGLOT_SEPARATOR in source:
+        if "|" in reply.replace(POLYGLOT_SEPARATOR, "") and "|" not in source.replace(POLYGLOT_SEPARATOR, ""):
+            yield f'its plural forms must be separated by "{POLYGLOT_SEPARATOR}"'
+    elif reply.count("|") != source.count("|") and not has_choice:
         yield f'it must have exactly {source.count("|")} of "|", which separates plural forms'
     (named, unnamed, doubtful), (wanted, in_order, maybe) = arguments(reply), arguments(source)
     # Chinese and Japanese put no space before :name.
@@ -67,19 +76,15 @@ def faults(reply: str, source: str, *, is_icu: bool = False, is_plural: bool = F
         yield f"it adds the argument {_listed(added)}"
     if unnamed != in_order:
         yield f"its unnamed arguments must be exactly these, in this order: {' '.join(in_order) or 'none'}"
-    elif _is_printf(source) and _has_stray("%", reply) and not _has_stray("%", source):
+    elif _is_printf(source) and has_stray("%", reply) and not has_stray("%", source):
         yield 'it has a "%" that starts no argument; write "%%" for a percent sign'
-    if any(_has_stray(brace, reply) and not _has_stray(brace, source) for brace in "{}"):
+    if any(has_stray(brace, reply) and not has_stray(brace, source) for brace in "{}"):
         yield "it has a brace that belongs to no argument of the input"
     if "<" in source or "<" in reply:
         yield from _tag_faults(reply, source, may_repeat=has_choice)
 
 
-def has_stray_percent(text: str) -> bool:
-    return _has_stray("%", text)
-
-
-def _has_stray(sign: str, text: str) -> bool:
+def has_stray(sign: str, text: str) -> bool:
     return sign in text and sign in _ARGUMENT.sub("", text)
 
 

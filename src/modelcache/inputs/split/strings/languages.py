@@ -17,10 +17,10 @@ _FAMILIES = (
     (
         "n != 1",
         "one other",
-        "af:afrikaans ast:asturian ckb:sorani az:azerbaijani bg:bulgarian ca:catalan da:danish de:german el:greek "
-        "en:english eo:esperanto es:spanish et:estonian eu:basque fi:finnish gl:galician he:hebrew hu:hungarian it:italian "
-        "ka:georgian kk:kazakh ml:malayalam mn:mongolian mr:marathi nb:norwegian ne:nepali nl:dutch nn:nynorsk "
-        "no: pt-pt: sq:albanian sv:swedish sw:swahili ta:tamil te:telugu tr:turkish ur:urdu uz:uzbek",
+        "af:afrikaans ast:asturian az:azerbaijani bg:bulgarian ca:catalan ckb:sorani da:danish de:german el:greek "
+        "en:english eo:esperanto es:spanish et:estonian eu:basque fi:finnish gl:galician he:hebrew hu:hungarian "
+        "it:italian ka:georgian kk:kazakh ml:malayalam mn:mongolian mr:marathi nb:norwegian ne:nepali nl:dutch "
+        "nn:nynorsk no: pt-pt: sq:albanian sv:swedish sw:swahili ta:tamil te:telugu tr:turkish ur:urdu uz:uzbek",
     ),
     (
         "n > 1",

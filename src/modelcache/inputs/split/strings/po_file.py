@@ -78,7 +78,7 @@ def _add(catalog: Catalog, entry: Entry, sources: list[str], forms: list[list[in
 
 
 def _format_string(source: str, value: str) -> str:
-    if arguments.has_stray_percent(value) and not arguments.has_stray_percent(source):
+    if arguments.has_stray("%", value) and not arguments.has_stray("%", source):
         raise ContractError('it has a "%" that starts no argument; write "%%" for a percent sign')
     return po_string(value)
 

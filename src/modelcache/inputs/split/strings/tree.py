@@ -50,6 +50,8 @@ def catalog_of(tree: Tree, text: str, path: str) -> Catalog:
         if (form := _plural_form(leaf.keys)) and form[0] in plurals:
             about.append(f'plural form "{form[1]}"')
             slot = slot._replace(is_plural=True)
+        if arguments.POLYGLOT_SEPARATOR in slot.source:
+            about.append("plural forms, of which the copy has as many as its language needs")
         about.append(values.get((keys[0] if is_wrapped else f"@{keys[0]}", "description"), ""))
         name = ".".join(str(key).replace("\\", "\\/").replace(".", "\\.") for key in keys)
         catalog.add(slot, name, about, (leaf.comment,) if leaf.comment else ())
