@@ -16,6 +16,7 @@ sys.path.insert(0, str(REPOSITORY / "tests"))
 from support.model_server import ModelServer  # noqa: E402
 from support.project import Project  # noqa: E402
 
+ONLY_LOOPBACK = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 # A child's peak memory starts at its parent's, so a small process must stand between it and the benchmark.
 PEAK_OF_CHILD = """
 import resource, subprocess, sys

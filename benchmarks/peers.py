@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import REPOSITORY, heading, make_venv, ms, new_project, row, side_by_side, timed
+from harness import ONLY_LOOPBACK, REPOSITORY, heading, make_venv, ms, new_project, row, side_by_side, timed
 
 from support.gate import GateProcess
 from support.model_server import Received, Response
@@ -26,7 +26,6 @@ print(reply.json()["response"])
 NO_DOWNLOADS = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 NOTES = ("run", "builtin:release-notes", "--input", "changes.txt")
 REPLY = "This release fixes a crash in the exporter, and speeds up search. " * 6
-ONLY_LOOPBACK = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
 def reply_to(request: Received) -> object:
