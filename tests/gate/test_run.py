@@ -99,8 +99,6 @@ def test_exit_codes_are_those_of_a_direct_run(gate, project, model):
     project.run(*HELLO, "--offline", exits=5)
     project.run(*HELLO, "--max-calls", 0, exits=5)
     project.run(*HELLO, "--model", "openai/unlisted", exits=2)
-    write_items(project, 2)
-    assert "--pack" in project.run(*EACH, "--pack", exits=2).stderr
     assert model.calls == 0
     model.script(Response({}, 400), " ", Response({"error": {"code": "insufficient_quota"}}, 429))
     for code in (3, 4, 6):

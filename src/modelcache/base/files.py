@@ -31,6 +31,10 @@ def read_text(path: str, encoding: str | None = None) -> str:
 
 def read_stream(stream: BinaryIO, name: str, encoding: str | None = None) -> str:
     """Text without a BOM and with LF line ends. `encoding` is None for files that --encoding does not apply to."""
+    return with_plain_line_ends(read_as_saved(stream, name, encoding))
+
+
+def read_as_saved(stream: BinaryIO, name: str, encoding: str | None) -> str:
     size = os.fstat(stream.fileno()).st_size
     check_request_size(size, name)
     # A pipe reports no size, so it is read just far enough to tell that it is over the limit.
@@ -44,12 +48,20 @@ def read_stream(stream: BinaryIO, name: str, encoding: str | None = None) -> str
         where = f"byte {error.start}" if isinstance(error, UnicodeDecodeError) else error
         remedy = "save it as UTF-8" + (f", or name its encoding with {option('encoding')}" if encoding else "")
         raise UsageError(f"{name} is not {(encoding or 'utf-8').upper()} text ({where}); {remedy}") from None
-    return with_plain_line_ends(text)
+    return text
 
 
 def with_plain_line_ends(text: str) -> str:
     text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text  # Looking is far quicker.
+
+
+def saved_like(text: str, original: str) -> str:
+    """Plain text with the BOM and the line ends that most of the original has."""
+    if "\r" in original and text == with_plain_line_ends(original):
+        return original
+    line_end = "\r\n" if 2 * original.count("\r\n") > original.count("\n") else "\n"
+    return "\ufeff" * original.startswith("\ufeff") + text.replace("\n", line_end)
 
 
 def not_empty(text: str, source: str) -> str:

@@ -18,3 +18,5 @@ class Reply(NamedTuple):
     uncacheable: str = ""
     # With `same_structure`, a digest of the text that it was compared with, so that a hit need not compare again.
     copy_of: str = ""
+    # If another cache had it: the date of the entry there, which a copy keeps so that the two expire together.
+    cached_at: float | None = None

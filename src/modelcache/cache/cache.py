@@ -12,7 +12,7 @@ from modelcache.base.units import format_duration
 from modelcache.base.wording import option
 from modelcache.cache.entry import CLOCK_SKEW, BadEntryError, Entry
 from modelcache.cache.ledger import Ledger
-from modelcache.cache.outcome import Miss, Outcome, unfit, what_changed
+from modelcache.cache.outcome import PIECE, Miss, Outcome, unfit, variant_of, variant_places, what_changed
 from modelcache.cache.sightings import Sightings
 from modelcache.cache.stores import Found, Store
 from modelcache.cache.versions import Note, Notes, successor
@@ -77,11 +77,21 @@ class Cache:
                     self._keep(requests, outcomes, results, began)
         return outcomes
 
+    def adopt(self, answers: Sequence[tuple[Request, Outcome, Reply]], *, peek: bool) -> list[Outcome]:
+        """End these misses with replies that another cache had, and store those unless this is only a `peek`."""
+        outcomes = [_answered(miss, reply) for _, miss, reply in answers]
+        if not peek:
+            requests, replies = [request for request, _, _ in answers], [reply for _, _, reply in answers]
+            self._keep(requests, outcomes, dict(enumerate(replies)), time.time())
+        return outcomes
+
     def record(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
         """Count finished requests. Those that were answered `elsewhere` count too, but have no entry here."""
         try:
             self.count(outcomes, job, elsewhere)
-            self.store.touch({outcome.key: outcome.created_at or 0.0 for outcome in outcomes if outcome.hit})
+            self.store.touch(
+                {outcome.key: outcome.created_at or 0.0 for outcome in outcomes if outcome.hit and outcome.stored}
+            )
         except StoreError as error:
             self._warn(str(error))
 
@@ -134,11 +144,12 @@ class Cache:
         elif not (entry or miss):
             miss = _UNREADABLE if found.failed else self._why_absent(request)
         reply, created_at = entry.reply if entry and not miss else None, entry.created_at if entry else None
-        return Outcome(request.key, request.prompt_name, request.item, miss, reply, created_at, None, not miss)
+        names, variant = (request.key, request.prompt_name, request.item), variant_of(entry.parts) if entry else ""
+        return Outcome(*names, miss, reply, created_at, None, not miss, False, variant)
 
     def _why_absent(self, request: Request) -> Miss:
         try:
-            last_key = self.ledger.last_key(request.prompt_name, request.item) if request.prompt_name else None
+            last_key = self._last_key(request) if request.prompt_name else None
             with suppress(BadEntryError):
                 if last_key and last_key != request.key and (last := self.store.get([last_key]).entry(last_key)):
                     return what_changed(last.parts, request.parts())
@@ -148,6 +159,14 @@ class Cache:
             self._warn(str(error))
             return _UNREADABLE
         return Miss("new", "its entry was removed" if last_key == request.key else "no entry for this request")
+
+    def _last_key(self, request: Request) -> str | None:
+        """The item's last answer with the same variables. Only with new variables will that for other ones do."""
+        name, item = request.prompt_name, request.item
+        if not (last := self.ledger.last_key(name, item)) or not (variant := variant_of(parts := request.parts())):
+            return last
+        own, any_item = (self.ledger.last_key(name, place) for place in variant_places(item, variant))
+        return own or (None if any_item or PIECE in parts else last)
 
     def _lock(self, held: ExitStack, requests: Sequence[Request], wait: float) -> None:
         try:
@@ -174,15 +193,22 @@ class Cache:
             elif result.uncacheable:
                 outcomes[position] = miss._replace(reply=result, miss=Miss("uncacheable", result.uncacheable))
             else:
-                outcomes[position] = miss._replace(reply=result)
+                outcomes[position] = _answered(miss, result)
                 if not request.policy.uncacheable:
-                    entries[position] = _entry(request, result, began), miss.created_at
+                    entries[position] = _entry(request, result, result.cached_at or began), miss.created_at
         try:
-            for position, is_stored in zip(entries, self._put([*entries.values()]), strict=True):
+            for (position, (entry, _)), is_stored in zip(entries.items(), self._put([*entries.values()]), strict=True):
                 if is_stored:
-                    outcomes[position] = outcomes[position]._replace(created_at=began, stored=True)
+                    created_at, variant = entry.created_at, variant_of(entry.parts)
+                    outcomes[position] = outcomes[position]._replace(
+                        created_at=created_at, stored=True, variant=variant
+                    )
         except StoreError as error:
             self._warn(str(error))
+
+
+def _answered(miss: Outcome, reply: Reply) -> Outcome:
+    return miss._replace(reply=reply, miss=None if reply.cached_at else miss.miss)
 
 
 def _entry(request: Request, reply: Reply, began: float) -> Entry:

@@ -11,8 +11,11 @@ from modelcache.base.units import format_duration, plural
 
 REASONS = ("new", "changed", "expired", "corrupt", "model-changed", "refresh", "uncacheable")
 VARIABLE = "variables."
+# The part that holds a piece of a document.
+PIECE = "text"
 
 _INPUTS = ("input", "diff", "commits")
+_OWN = tuple(VARIABLE + name for name in (*_INPUTS, "path", "row"))
 _MAX_NAMED = 4
 
 
@@ -39,6 +42,8 @@ class Outcome(NamedTuple):
     stored: bool = False
     # For a hit: whether the folder had no answer, and the remote had.
     from_remote: bool = False
+    # What `variant_of` gives for the entry that answers it.
+    variant: str = ""
 
     @property
     def hit(self) -> bool:
@@ -61,11 +66,18 @@ class Outcome(NamedTuple):
     def needs_call(self) -> bool:
         return self.reply is None and self.error is None
 
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The names under which a ledger notes it as the last answer."""
+        return (self.item, *variant_places(self.item, self.variant)) if self.variant else (self.item,)
+
     def sharing(self, other: "Outcome") -> "Outcome":
         """This miss, ended by the call of an identical one. What that call rejected is counted only once."""
         if other.reply:
             reply = other.reply._replace(rejected=0)
-            return self._replace(miss=None, reply=reply, created_at=other.created_at, stored=other.stored)
+            return self._replace(
+                miss=None, reply=reply, created_at=other.created_at, stored=other.stored, variant=other.variant
+            )
         if isinstance(error := other.error, ReplyError):
             error = type(error)(str(error))
             error.rejected = 0
@@ -83,9 +95,21 @@ def hits_and_misses(outcomes: Sequence[Outcome]) -> str:
     return f"{hits}, {plural(reasons.total(), 'miss', 'misses')}{why}"
 
 
+def variant_of(parts: Mapping[str, str]) -> str:
+    """The variables that all items of a run share. A loop over languages asks the same items in several variants."""
+    return "".join([part for name, part in parts.items() if name.startswith(VARIABLE) and not name.startswith(_OWN)])
+
+
+def variant_places(item: str, variant: str) -> tuple[str, str]:
+    """The item in this variant, and any item in it."""
+    return f"{item}\0{variant}", f"{item and '*'}\0{variant}"
+
+
 def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> Miss:
     """Compare the parts of the last request for the same prompt and item with those of this one."""
     names = tuple(name for name in {**new, **old} if old.get(name) != new.get(name))
+    # A piece is compared with any other of its document, so its own text always differs.
+    names = tuple(name for name in names if name != PIECE) or names
     changes = [_describe(name, old.get(name, "unset"), new.get(name, "unset")) for name in names[:_MAX_NAMED]]
     if len(names) > _MAX_NAMED:
         changes.append(f"{len(names) - _MAX_NAMED} more")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 from modelcache.base.errors import UsageError
-from modelcache.base.files import not_empty, open_input, project_root, read_stream, read_text
+from modelcache.base.files import not_empty, open_input, project_root, read_as_saved, read_stream, with_plain_line_ends
 from modelcache.base.units import some_of
 from modelcache.cli import console
 from modelcache.cli.run_flags import RunFlags
@@ -40,6 +40,10 @@ class Inputs:
         self.variables: dict[str, str] = {}
         # Empty when there is nothing to ask.
         self.items: list[Item] = []
+        # The files that are read row by row, and so are no items.
+        self.tables: list[str] = []
+        # Whether the items are documents, whose texts are as they were saved.
+        self.splits = False
         # Each item's path below --output-dir.
         self.output_names: dict[str, str] = {}
         # Every file that is read, so that none is written over.
@@ -71,6 +75,8 @@ class Inputs:
     def _read_inputs(self) -> None:
         flags = self._flags
         values: dict[str, Value] = {}
+        if self._add_split_input():
+            return
         if flags.input is not None:
             name = self._target("--input", "input")
             values[name] = not_empty(self._read(flags.input), _describe(flags.input))
@@ -87,6 +93,24 @@ class Inputs:
             self.items = [Item("", lambda: values)]
         else:
             self._read_diff(diff_name, values)
+
+    def _add_split_input(self) -> bool:
+        """Whether the one input is to be split."""
+        flags, path = self._flags, self._flags.input or "-"
+        has_other = flags.diff or flags.diff_file or flags.job_log or "input" in self._filled_by
+        if (mode := self._prompt.split_mode(path)) == "none" or (has_other and self._prompt.split == "auto"):
+            return False
+        if has_other or (flags.input is None and (not sys.stdin or sys.stdin.isatty())):
+            raise UsageError(f"--split {mode} needs a file to split; give --input FILE or --each GLOB, or --split none")
+        self._target("--input", *(("row", "input") if mode == "rows" else ("input",)))
+        self._read_commits()
+        if mode == "rows":
+            self.tables.append(path)
+        else:
+            with self._open(path) as stream:
+                values = {"input": read_as_saved(stream, _describe(path), flags.encoding)}
+            self.items, self.splits = [Item("", lambda: values, "" if path == "-" else path)], True
+        return True
 
     def _piped_input(self) -> dict[str, str]:
         """Stdin that holds nothing gives no value, so the template's default, or its error, applies."""
@@ -143,7 +167,7 @@ class Inputs:
         from modelcache.inputs.each import find_files
 
         flags = self._flags
-        name = self._target("--each", "input")
+        self._claim("input", "--each")
         self._claim("path", "--each")
         self._read_commits()
         exclude = [*self._prompt.exclude, *flags.exclude]
@@ -159,9 +183,16 @@ class Inputs:
         def read(path: str) -> dict[str, str]:
             if not path.isprintable():
                 raise UsageError(f"the file name {path!a} is not printable UTF-8 text; rename or --exclude it")
-            return {name: not_empty(read_text(path, flags.encoding), path), "path": path}
+            with open_input(path) as stream:
+                text = read_as_saved(stream, path, flags.encoding)
+            return {"input": text if self.splits else not_empty(with_plain_line_ends(text), path), "path": path}
 
-        self.items = [Item(path, partial(read, path)) for path in self.output_names]
+        modes = {path: self._prompt.split_mode(path) for path in self.output_names}
+        self.tables = [path for path, mode in modes.items() if mode == "rows"]
+        self.items = [Item(path, partial(read, path), path) for path, mode in modes.items() if mode != "rows"]
+        if self.items or not self.tables:
+            self._template.target("--each", ["input"])
+        self.splits = any(mode in ("markdown", "strings") for mode in modes.values())
 
     def _leave_out(self, files: Sequence[tuple[str, str]]) -> None:
         from modelcache.inputs.exclusion import by_reason

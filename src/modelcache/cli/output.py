@@ -27,9 +27,11 @@ class Output:
 
     def __init__(self, flags: RunFlags, run: Run, inputs: Inputs, unwritten: Unwritten) -> None:
         contract = run.prompt.schema
-        self._flags, self._is_review, self._unwritten = flags, run.prompt.is_review, unwritten
+        self._flags, self._is_review, self.unwritten = flags, run.prompt.is_review, unwritten
         self._file = None if flags.output == "-" else flags.output
         self._item_files = _item_files(flags.output_dir, inputs.output_names) if flags.output_dir else {}
+        if inputs.tables and inputs.items and not flags.output_dir:
+            raise UsageError("--each matches both tables and other files; give --output-dir, or a run to each kind")
         if flags.field is not None:
             _check_field(flags.field, contract)
         targets = [self._file] if self._file is not None else self._item_files.values()
@@ -44,6 +46,12 @@ class Output:
             written = [*targets, *filter(None, (flags.codequality, flags.markdown))]
             self.left_out = without_own_files(inputs.left_out, written, run.context.cache.store.location)
         self._unreviewed = self.left_out if self._is_review else []
+
+    def hand_over(self, table: str) -> str | None:
+        """The file for a table's rows, or None for stdout. Whoever writes it also says if that fails."""
+        target = self._item_files.get(table, self._file)
+        self.unwritten.paths.discard(target)
+        return target
 
     def deliver(self, answers: Sequence[Answer]) -> list[Answer]:
         """Print or write every answer. Those that cannot be delivered come back with an error."""
@@ -75,7 +83,7 @@ class Output:
 
     def _write(self, path: str, text: str) -> None:
         write_file(path, text)
-        self._unwritten.paths.discard(path)
+        self.unwritten.paths.discard(path)
 
     def _deliverable(self, answer: Answer) -> Any:
         value, field = answer.response, self._flags.field

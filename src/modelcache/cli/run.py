@@ -1,5 +1,6 @@
 """`modelcache run`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -77,26 +78,43 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
     with Client(**{name: getattr(flags, name) for name in CLIENT_OPTIONS}, warn=console.warn) as client:
         variables = {**dict(pairs("--var", flags.var)), **volatile}
         run = client.prepare(
-            flags.prompt_file, flags.prompt, variables, volatile, parameters, pack_size, flags.explain_key
+            flags.prompt_file, flags.prompt, variables, volatile, parameters, pack_size, flags.split, flags.explain_key
         )
         inputs = Inputs(flags, run, say)
+        if flags.pack and not (flags.fans_out or inputs.tables or inputs.splits):
+            raise UsageError("--pack needs --each or --each-file or --split")
+        if flags.pack_size and not (flags.pack or inputs.splits):
+            raise UsageError("--pack-size needs --pack")
         output = Output(flags, run, inputs, unwritten)
         if publisher:
             publisher.prepare(run.prompt, inputs, output.left_out)
-        run.lookup(inputs.variables, inputs.items)
-        run.answers = [status.with_advice(answer, inputs.variables, run.context.settings.env) for answer in run.answers]
-        if flags.explain_key:
-            from modelcache.cli.explain import explain
+        codes = []
+        if inputs.tables:
+            from modelcache.cli.rows import answer_rows
 
-            return explain(run, [name for name in inputs.variables if not run.template.uses(name)], flags.as_json)
-        _answer(run, flags, unwritten, publisher)
-        # Before the client closes, which may wait for a remote.
-        delivered = output.deliver(run.answers)
-        status.report(delivered, client.calls, say)
-        codes = [status.exit_code(delivered), publisher.publish(delivered) if publisher else 0]
+            tables = [(path, output.hand_over(path)) for path in inputs.tables]
+            codes.append(answer_rows(flags, run, inputs.variables, tables, say))
+        if inputs.items or not inputs.tables:
+            codes.append(_run_items(flags, run, inputs, output, publisher, say))
     if any(codes) and isinstance(run.context.budget.why_stopped, StoppedError):  # It may come after the calls ran out.
         codes.append(StoppedError.exit_code)
     return gravest(codes)
+
+
+def _run_items(
+    flags: RunFlags, run: Run, inputs: Inputs, output: Output, publisher: "Publisher | None", say: Callable[[str], None]
+) -> int:
+    run.lookup(inputs.variables, inputs.items)
+    run.answers = [status.with_advice(answer, inputs.variables, run.context.settings.env) for answer in run.answers]
+    if flags.explain_key:
+        from modelcache.cli.explain import explain
+
+        return explain(run, [name for name in inputs.variables if not run.template.uses(name)], flags.as_json)
+    _answer(run, flags, output.unwritten, publisher)
+    # Before the client closes, which may wait for a remote.
+    delivered = output.deliver(run.answers)
+    status.report(delivered, run.context.budget.calls, say)
+    return gravest([status.exit_code(delivered), publisher.publish(delivered) if publisher else 0])
 
 
 def _answer(run: Run, flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -> None:

@@ -110,7 +110,6 @@ _NEEDS = {
     "tag_pattern": ("commits",),
     "no_ignore": ("each",),
     "each_file": ("diff", "diff_file"),
-    "pack": ("each", "each_file", "split"),
     "output_dir": ("each", "each_file"),
 }
 

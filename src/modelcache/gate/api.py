@@ -29,7 +29,8 @@ from modelcache.gate.flights import Effort
 from modelcache.gate.service import Gate
 from modelcache.gate.workers import is_own_contract
 from modelcache.protocols.request import Request
-from modelcache.run.asking import ask_model, with_repairs
+from modelcache.run.asking import ask_together, call_model, with_repairs
+from modelcache.run.known_sizes import KnownSizes
 from modelcache.run.question import Question
 from modelcache.run.via_gate.messages import MAX_LOOKUPS, BusyError, Fields, RefusedError, outcome_fields, status_of
 from modelcache.upstream.budget import Budget
@@ -128,7 +129,8 @@ class Api:
             return self._client.complete(sent, budget, retries)
 
         def fetch(_wanted: list[int]) -> Iterator[Results]:
-            return with_repairs({0: question}, repairs, partial(ask_model, complete, request.route))
+            call = partial(call_model, complete, request.route)
+            return with_repairs({0: question}, repairs, partial(ask_together, call, KnownSizes()))
 
         def fill() -> Outcome:
             (outcome,) = gate.caches[namespace].fill([request], [miss], fetch, gate.lock_wait)

@@ -1,12 +1,12 @@
 """What each source of input yields."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from modelcache.masking.labels import NumberedFile
 
-# A text, or a diff whose lines are still to be labelled.
-Value = str | Sequence[NumberedFile]
+# A text, a diff whose lines are still to be labelled, or a row's fields as JSON data.
+Value = str | Sequence[NumberedFile] | dict[str, Any]
 
 
 class Item(NamedTuple):
@@ -15,3 +15,5 @@ class Item(NamedTuple):
     # Empty unless the run is a fan-out.
     name: str
     read: Callable[[], Mapping[str, Value]]
+    # The file that fills {{ input }}, if one does.
+    source: str = ""

@@ -22,7 +22,7 @@ class Labels:
                 if number:
                     self._places.append((path, number))
                 shown.append(f"{self.prefix}{len(self._places)} {line}" if number else line)
-        self.text = "\n".join(shown)
+        self.text, self.count = "\n".join(shown), len(self._places)
 
     def place(self, match: re.Match[str]) -> str:
         """What a label, or a range of labels, stands for."""

@@ -10,6 +10,7 @@ from modelcache.base.wording import option
 from modelcache.cache.cache import Results
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
+from modelcache.run.known_sizes import KnownSizes
 from modelcache.run.packing import pack, unpack
 from modelcache.run.question import Question
 from modelcache.run.replies import read_answer
@@ -18,6 +19,8 @@ from modelcache.run.request_maker import opening_of
 Questions = Mapping[int, Question]
 # One try for each question, after its `rejections`. A reply has its parsed value, and is still to be checked.
 Send = Callable[[Questions], Iterable[Results]]
+# The same for one question, which may be a pack. It raises its failure.
+Call = Callable[[Question], Reply]
 
 
 def with_repairs(questions: Questions, repairs: int, send: Send) -> Iterator[Results]:
@@ -51,24 +54,36 @@ def with_complaints(question: Question, errors: Iterable[ContractError]) -> Ques
     return question._replace(notes=(*question.notes, *notes))
 
 
-def ask_model(complete: Callable[[Request], Reply], route: Route, questions: Questions) -> Iterator[Results]:
+def ask_together(call: Call, sizes: KnownSizes, questions: Questions) -> Iterator[Results]:
     """One call for all of them. If that is too much, or one of them is refused, one for each half."""
-    first, *others = questions.values()
-    question = with_complaints(pack(list(questions.values())), first.rejections[-1:]) if others else first
+    first, *others = asked = [*questions.values()]
+    question, reply, failure = with_complaints(pack(asked), first.rejections[-1:] if others else ()), None, None
     try:
-        reply = _read(complete(_request(question, route)), question)
+        with sizes.turn(asked) as is_worth_trying:
+            reply = call(question) if is_worth_trying else None
     except ModelcacheError as error:
         if not others or isinstance(error, ContractError) or not isinstance(error, ReplyError | TooLongError):
             if others and isinstance(error, ContractError):
                 error.reply = None  # It answers no one of them.
             yield dict.fromkeys(questions, error)
             return
-        items = list(questions.items())
-        for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-            for results in ask_model(complete, route, dict(half)):
-                yield {n: each if isinstance(each, Reply) else each.after(error) for n, each in results.items()}
-    else:
-        yield dict(zip(questions, unpack(reply, list(questions.values())) if others else [reply], strict=True))
+        failure = error
+    if reply:
+        yield dict(zip(questions, unpack(reply, asked), strict=True))
+        return
+    items = list(questions.items())
+    for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+        for results in ask_together(call, sizes, dict(half)):
+            yield {n: each if isinstance(each, Reply) else each.after(failure) for n, each in results.items()}
+
+
+def call_model(complete: Callable[[Request], Reply], route: Route, question: Question) -> Reply:
+    reply = complete(_request(question, route))
+    try:
+        return reply._replace(value=read_answer(reply.value, question.contract, question.text, question.system))
+    except ContractError as error:
+        error.reply = reply
+        raise
 
 
 def _request(question: Question, route: Route) -> Request:
@@ -84,14 +99,6 @@ def _request(question: Question, route: Route) -> Request:
             )
             request = request.with_turn("user", f"That reply was rejected: {error}. Reply with {form} only.")
     return request
-
-
-def _read(reply: Reply, question: Question) -> Reply:
-    try:
-        return reply._replace(value=read_answer(reply.value, question.contract, question.text, question.system))
-    except ContractError as error:
-        error.reply = reply
-        raise
 
 
 def _checked(question: Question, result: Reply | ModelcacheError) -> Reply | ModelcacheError:

@@ -20,8 +20,7 @@ from modelcache.inputs.item import Item, Value
 from modelcache.masking.secrets import SecretScanner, is_secret_variable
 from modelcache.protocols.route import STRUCTURED_OUTPUT_MODES
 from modelcache.run.answer import Answer
-from modelcache.run.context import MAX_PROMPTS, Backend, Context
-from modelcache.run.direct import DirectBackend
+from modelcache.run.context import MAX_PROMPTS, Context, Packing
 from modelcache.run.prompt import inline_prompt, load_prompt
 from modelcache.run.question_maker import QuestionMaker
 from modelcache.run.runner import Run, exposures, secret_warnings
@@ -174,6 +173,7 @@ class Client:
         volatile: Iterable[str],
         parameters: Mapping[str, Any],
         pack_size: int | None,
+        split: str | None = None,
         is_dry_run: bool = False,
     ) -> Run:
         """A run that still needs its items. This is the command's way in, and no part of the API."""
@@ -185,20 +185,10 @@ class Client:
             raise UsageError(f"give one prompt: a file, builtin:NAME or {option('template')}")
         context, maker = (
             self._context.for_run(is_dry_run),
-            self._maker(prompt, template, variables, tuple(volatile), parameters),
+            self._maker(prompt, template, variables, tuple(volatile), parameters, split),
         )
         model = context.settings.model(self._options.get("model") or maker.prompt.model)
-        backend: Backend
-        if "GATE_URL" not in context.settings.env:
-            backend = DirectBackend(context, maker.prompt, model, pack_size is not None)
-        elif pack_size is not None:
-            why = "where no client may write entries"
-            raise UsageError(f"{option('pack')} cannot go through the gate, {why}; unset GATE_URL")
-        else:
-            from modelcache.run.via_gate.fallback import GateOrDirect
-
-            backend = GateOrDirect(context, maker.prompt, model)
-        return Run(context, maker, backend, pack_size)
+        return Run(context, maker, model, Packing(pack_size) if pack_size else None)
 
     def _start(
         self, prompt: Any, template: Any, variables: Any, volatile: Any, parameters: Any, pack_size: int | None
@@ -217,14 +207,20 @@ class Client:
         return run, shared
 
     def _maker(
-        self, path: str | None, template: str | None, variables: Variables, volatile: tuple[str, ...], parameters: Any
+        self,
+        path: str | None,
+        template: str | None,
+        variables: Variables,
+        volatile: tuple[str, ...],
+        parameters: Any,
+        split: str | None,
     ) -> QuestionMaker:
         """The maker of an earlier run, as long as none of the prompt's files has changed."""
         # A variable that holds a secret is masked wherever else its value stands, the templates included.
         secrets = {f"_{key}": text for key, text in variables.items() if "@" in text or is_secret_variable(key, text)}
         try:
             sent = jsontext.dumps(parameters).encode() if parameters else b"{}"
-            name = os.getcwd(), path, template, volatile, sent, *secrets.items()
+            name = os.getcwd(), path, template, volatile, sent, split, *secrets.items()
             known, earlier = self._makers.get(name, (None, None))
             # Read before the prompt is, so that an edit in between cannot go unnoticed.
             files = {file: bytes_if_any(file) for file in known.template.files} if known else {}
@@ -237,6 +233,7 @@ class Client:
         prompt = prompt._replace(
             parameters={**prompt.parameters, **parameters},
             volatile=[*prompt.volatile, *volatile],
+            split=split or prompt.split,
             model_version=self._options.get("model_version", prompt.model_version),
             structured_output=self._options.get("structured_output"),
         )

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from modelcache.base.settings import Settings
 from modelcache.cache.cache import Cache
@@ -27,12 +27,24 @@ _MAX_UNRECORDED, _LONGEST_UNRECORDED = 1000, 10.0
 Batch = Sequence[tuple[Question, Outcome]]
 
 
+class Packing(NamedTuple):
+    # The most bytes of prompts in one call.
+    size: int
+    # Pieces of documents go out in page order.
+    is_pieces: bool = False
+
+
 class Backend(Protocol):
+    def keys(self, questions: Sequence[Question]) -> list[str]: ...
+
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit or a miss for each. It calls no model. `earlier` is what a first lookup gave, if this is a second."""
 
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
         """The text whose SHA-256 is the question's key, and the parts that went into it."""
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        """The positions of the misses that each call is to answer."""
 
     def answer(self, batch: Batch) -> list[Outcome]:
         """Called from several threads. A failure is an outcome with an error."""

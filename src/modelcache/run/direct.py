@@ -1,32 +1,42 @@
-"""The backend that keeps its own cache and calls the model itself."""
+"""The backends that keep their own cache."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from modelcache.base.contract import check_schema
 from modelcache.base.errors import TooLargeError, UsageError
+from modelcache.base.reply import Reply
 from modelcache.base.wording import option
 from modelcache.cache.cache import Results
-from modelcache.cache.key import canonical_text
 from modelcache.cache.outcome import Outcome
-from modelcache.run.context import Batch, Context
+from modelcache.run.context import Batch, Context, Packing
+from modelcache.run.known_sizes import KnownSizes
 from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
+from modelcache.run.request_maker import RequestMaker
+
+if TYPE_CHECKING:
+    from modelcache.run.piece_requests import PieceRequests
 
 
-class DirectBackend:
-    def __init__(self, context: Context, prompt: Prompt, model: str | None, is_packed: bool = False) -> None:
-        if model is None:
-            raise UsageError(
-                f"no model is configured; set MODELCACHE_MODEL or give {option('model')}, such as openai/NAME"
-            )
-        self._context, self._maker = context, context.request_maker(prompt, model, is_packed)
+class OwnCache:
+    """All of a backend but the call."""
+
+    def __init__(
+        self, context: Context, prompt: Prompt, requests: "RequestMaker | PieceRequests", packing: Packing | None
+    ) -> None:
+        self._context, self._prompt, self._requests, self._packing = context, prompt, requests, packing
+        self._sizes = KnownSizes()
+
+    def keys(self, questions: Sequence[Question]) -> list[str]:
+        return [self._requests.request(question).key for question in questions]
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
-        requests, too_large, prompt = [], {}, self._maker.prompt
+        requests, too_large, prompt = [], {}, self._prompt
         for position, question in enumerate(questions):
             try:
-                requests.append(self._maker.request(question))
+                requests.append(self._requests.request(question))
             except TooLargeError as error:
                 too_large[position] = Outcome("", prompt.name, question.item, None, error=error)
             except UsageError:
@@ -37,21 +47,53 @@ class DirectBackend:
         return [too_large.get(position) or next(outcomes) for position in range(len(questions))]
 
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
-        request = self._maker.request(question)
-        return canonical_text(request), request.parts()
+        return self._requests.canonical_text(question), self._requests.request(question).parts()
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        if not self._packing:
+            return [[position] for position in range(len(misses))]
+        from modelcache.run.pack_plans import plan_packs
+
+        return plan_packs([question for question, _ in misses], self._packing)
 
     def answer(self, batch: Batch) -> list[Outcome]:
         context, (questions, misses) = self._context, zip(*batch, strict=True)
 
         def fetch(wanted: list[int]) -> Iterator[Results]:
-            from modelcache.run.asking import ask_model, with_repairs
+            from modelcache.run.asking import ask_together, with_repairs
 
-            complete = partial(context.model_client().complete, budget=context.budget, retries=context.retries)
-            send = partial(ask_model, complete, self._maker.route)
+            send = partial(ask_together, self._call, self._sizes)
             return with_repairs({position: questions[position] for position in wanted}, context.repairs, send)
 
-        requests = [self._maker.request(question) for question in questions]
+        requests = [self._requests.request(question) for question in questions]
         return context.cache.fill(requests, misses, fetch, lock_wait=context.timeout * (context.repairs + 1))
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
         self._context.record(outcomes)
+
+    def _call(self, question: Question) -> Reply:
+        raise NotImplementedError
+
+
+class DirectBackend(OwnCache):
+    """It calls the model itself."""
+
+    def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing | None = None) -> None:
+        if model is None:
+            raise UsageError(
+                f"no model is configured; set MODELCACHE_MODEL or give {option('model')}, such as openai/NAME"
+            )
+        maker = context.request_maker(prompt, model, is_packed=bool(packing and not packing.is_pieces))
+        super().__init__(context, prompt, maker, packing)
+        self._route = maker.route
+        if packing and packing.is_pieces:
+            from modelcache.run.piece_requests import PieceRequests
+
+            self._requests = PieceRequests(maker.request)
+
+    def _call(self, question: Question) -> Reply:
+        from modelcache.run.asking import call_model
+
+        context = self._context
+        complete = partial(context.model_client().complete, budget=context.budget, retries=context.retries)
+        return call_model(complete, self._route, question)

@@ -1,74 +1,105 @@
-"""Packing: the missed items of a fan-out in as few calls as a size bound allows."""
+"""Several questions as one, and its reply as theirs."""
 
+import re
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.base.contract import Schema, is_plain_text
+from modelcache.base.contract import PLAIN_TEXT, Schema, is_plain_text
 from modelcache.base.errors import ContractError
 from modelcache.base.reply import Reply
+from modelcache.masking import marks
 from modelcache.run.question import Question
 
-# Providers limit the size of a schema, and a model's care for each item falls with their number.
-MAX_ITEMS = 50
-
 _NOTE = "The message has several items, each under a {fence} heading. Answer each on its own, in its own property."
-_OPEN_PACKS = 20
-
-
-def plan_packs(questions: Sequence[Question], max_bytes: int) -> list[list[int]]:
-    """Group the questions' positions, keeping their order as far as it goes. Only like questions share a pack."""
-    packs: list[list[int]] = []
-    sizes: list[int] = []
-    recent: dict[tuple[str, str], list[int]] = {}
-    for position, question in enumerate(questions):
-        size = len(question.text.encode())
-        candidates = recent.setdefault((question.system, question.label_prefix), [])
-        fitting = (n for n in candidates[-_OPEN_PACKS:] if sizes[n] + size <= max_bytes and len(packs[n]) < MAX_ITEMS)
-        if (chosen := next(fitting, None)) is None:
-            candidates.append(chosen := len(packs))
-            packs.append([])
-            sizes.append(0)
-        packs[chosen].append(position)
-        sizes[chosen] += size
-    return packs
+_PLACES = "Context only, not part of any answer:"
 
 
 def pack(questions: Sequence[Question]) -> Question:
-    """One question that asks them all, to be sent and never checked."""
+    """One question that asks them all, to be sent and never checked. A lone one stays itself, with its context."""
+    if len(questions) == 1:
+        return questions[0]._replace(notes=(*questions[0].notes, *_places({"the message": questions[0]})))
     fence = "==="
     while any(f"{fence} item" in question.text for question in questions):
         fence += fence  # An item's own text must not be able to pose as the start of another.
     named = dict(zip(_names(questions), questions, strict=True))
-    return questions[0]._replace(
-        notes=(*dict.fromkeys(note for question in questions for note in question.notes), _NOTE.format(fence=fence)),
-        text="\n".join(f"{fence} {name}\n{question.text}" for name, question in named.items()),
+    notes = dict.fromkeys(note for question in questions for note in question.notes)
+    texts = (_renumbered(each.text, each, by) for each, by in zip(questions, _offsets(questions), strict=False))
+    # A gate must know if any of them has values to fill in.
+    return max(questions, key=lambda each: bool(each.placeholders.counts))._replace(
+        notes=(*notes, _NOTE.format(fence=fence), *_places(named)),
+        text="\n".join(f"{fence} {name}\n{text}" for name, text in zip(named, texts, strict=True)),
         contract=_packed_contract(list(named), questions[0].contract or {}),
+        copy_of="",
         rejections=(),
+        is_repair=bool(questions[0].rejections),
     )
 
 
 def unpack(reply: Reply, questions: Sequence[Question]) -> list[Reply | ContractError]:
     """Each question's part of the reply, with an equal share of its cost."""
-    answers, count = reply.value if isinstance(reply.value, dict) else {}, len(questions)
+    if (count := len(questions)) == 1:
+        return [reply]
+    answers = reply.value if isinstance(reply.value, dict) else {}
     cost = reply.input_tokens // count, reply.output_tokens // count, reply.seconds / count
 
-    def part(name: str) -> Reply | ContractError:
+    def part(name: str, question: Question, offset: int) -> Reply | ContractError:
         if name not in answers:
             return ContractError("the packed reply has no answer for it")
-        if is_plain_text(questions[0].contract) and isinstance(answers[name], str) and not answers[name].strip():
+        if is_plain_text(question.contract) and isinstance(answers[name], str) and not answers[name].strip():
             return ContractError("it is empty")
-        return Reply(answers[name], reply.model, *cost)
+        try:
+            value = jsontext.map_strings(answers[name], lambda text: _renumbered(text, question, -offset))
+        except ValueError:
+            return ContractError("it has a label of another item")
+        return Reply(value, reply.model, *cost, cached_at=reply.cached_at)
 
-    return [part(name) for name in _names(questions)]
+    return list(map(part, _names(questions), questions, _offsets(questions)))
 
 
 def _names(questions: Sequence[Question]) -> list[str]:
     return [f"item{number}" for number in range(1, len(questions) + 1)]
 
 
+def _places(named: dict[str, Question]) -> tuple[str, ...]:
+    """A note on the pieces of documents. It is kept out of the user's turn, where it would be taken for input."""
+    lines = []
+    for context, group in groupby(named, key=lambda name: named[name].context):
+        first, *others = group
+        if context:
+            names = f"{first} to {others[-1]}" if others else first
+            lines.append(f"{names}: under {' > '.join(map(jsontext.dumps, context))}")
+    lines += [f"{name}: {jsontext.dumps(question.about)}" for name, question in named.items() if question.about]
+    return ("\n".join([_PLACES, *lines]),) if lines else ()
+
+
+def _offsets(questions: Sequence[Question]) -> list[int]:
+    """Labels run on through a pack, so that an answer given for the wrong item has labels that are not its own."""
+    return [0, *accumulate(map(_label_count, questions))]
+
+
+def _label_count(question: Question) -> int:
+    return question.placeholders.labels.count if question.placeholders.labels else 0
+
+
+def _renumbered(text: str, question: Question, offset: int) -> str:
+    """A negative offset undoes a positive one, and raises ValueError for a label of another item."""
+    prefix, count = question.label_prefix, _label_count(question)
+
+    def label(match: re.Match[str]) -> str:
+        numbers = [int(number) for number in match.groups() if number]
+        if offset < 0 and not all(1 <= number + offset <= count for number in numbers):
+            raise ValueError
+        return "-".join(f"{prefix}{number + offset}" for number in numbers) or match[0]
+
+    return marks.pattern(prefix).sub(label, text) if prefix and offset else text
+
+
 def _packed_contract(names: list[str], contract: Schema) -> Schema:
     """One property for each item. The item's contract stands once, and its own definitions move to the top."""
+    if contract == PLAIN_TEXT:
+        return {"type": "object", "properties": dict.fromkeys(names, PLAIN_TEXT), "required": names}
     item = jsontext.loads(jsontext.dumps(contract))
     _move_references(item)
     definitions = {name: inner for group in ("$defs", "definitions") for name, inner in item.pop(group, {}).items()}

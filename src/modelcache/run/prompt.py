@@ -11,6 +11,7 @@ from modelcache.base.errors import UsageError, did_you_mean
 from modelcache.base.files import path_from_root, read_text
 from modelcache.base.units import parse_duration
 from modelcache.base.wording import option
+from modelcache.inputs.split import MODES, mode_by_extension
 from modelcache.masking.patterns import BUILTIN_PATTERNS
 
 BUILTIN = "builtin:"
@@ -32,6 +33,7 @@ class Prompt(NamedTuple):
     parameters: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
     schema: Schema = contract.ANSWER
     same_structure: bool = False
+    split: str = "none"
     schema_version: str = "v1"
     max_age: float | None = None
     cache: bool | None = None
@@ -53,6 +55,14 @@ class Prompt(NamedTuple):
     @property
     def is_review(self) -> bool:
         return self.schema is contract.FINDINGS
+
+    def split_mode(self, path: str) -> str:
+        """How a file is split. `auto` takes no mode that does not suit this prompt."""
+        if self.split != "auto":
+            return self.split
+        if (mode := mode_by_extension(path)) == "rows":
+            return "none" if self.same_structure else mode
+        return mode if is_plain_text(self.schema) else "none"
 
 
 def inline_prompt(text: str) -> Prompt:
@@ -179,6 +189,7 @@ FIELDS: dict[str, readers.Reader] = {
     "parameters": readers.table,
     "schema": readers.expecting("a JSON Schema object or the path of one", lambda v: isinstance(v, dict | str)),
     "same_structure": readers.boolean,
+    "split": readers.one_of(*MODES),
     "schema_version": readers.text,
     "max_age": parse_duration,
     "cache": readers.boolean,

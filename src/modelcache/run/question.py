@@ -45,8 +45,14 @@ class Question(NamedTuple):
     is_filled_later: bool = False
     # The gate runs this in another process, since a client chooses the schema.
     check_restored: Callable[[Any, Any, Schema, Sequence[str]], None] = check_restored
+    # For a piece of a document: what is said about it, where it stands, and a check that a reply can stand there.
+    about: str = ""
+    context: tuple[str, ...] = ()
+    fit: Callable[[str], object] | None = None
     # Why earlier replies were turned down, oldest first.
     rejections: tuple[ContractError, ...] = ()
+    # For a pack, which has none of its own: whether its items have.
+    is_repair: bool = False
 
     @property
     def full_system(self) -> str:
@@ -106,6 +112,17 @@ class Question(NamedTuple):
             from modelcache.run.structure.comparison import check_structure
 
             check_structure(reply.value, self.copy_of)
+        if self.fit:
+            self._check_fit(self.fit, self.placeholders.restore(reply.value))
+
+    def _check_fit(self, fit: Callable[[str], object], restored: str) -> None:
+        try:
+            fit(restored)
+        except ContractError:
+            if self.placeholders.is_empty:
+                raise
+            # The complaint goes to the model, and may quote what was masked.
+            raise ContractError("it cannot stand in the input's place; keep the markup as it is") from None
 
 
 def make_question(

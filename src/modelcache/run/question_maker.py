@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from modelcache.base import jsontext
 from modelcache.base.errors import TemplateError, UsageError
 from modelcache.base.policy import Policy, why_sampled
 from modelcache.cache.key import part_digest
@@ -16,7 +17,7 @@ from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner, is_secret_variable
 from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question, make_question, refuse_secrets
-from modelcache.run.template import Template
+from modelcache.run.template import ROW, JsonText, Template
 
 
 class SharedVariables(NamedTuple):
@@ -57,6 +58,9 @@ class QuestionMaker:
     def make(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Question:
         placeholders, variables = shared.placeholders.fork(), dict(shared.masked)
         for name, value in values.items():
+            if isinstance(value, dict):
+                variables |= self._mask_row(placeholders, value)
+                continue
             if not isinstance(value, str):
                 texts = [text for text in values.values() if isinstance(text, str)]
                 texts += [*shared.masked.values(), *self.template.system_sources, *self.template.prompt_sources]
@@ -64,6 +68,18 @@ class QuestionMaker:
                 value = placeholders.labels.text
             if self.template.uses(name):
                 variables[name] = placeholders.mask(value, item or f"the {name}")
+        return self.finish(shared, item, placeholders, variables, self.prompt.same_structure)
+
+    def finish(
+        self,
+        shared: SharedVariables,
+        item: str,
+        placeholders: Placeholders,
+        variables: dict[str, str],
+        is_copy: bool,
+        **fields: Any,
+    ) -> Question:
+        """The question for variables that are all masked."""
         exposed = self._add_volatile(variables, shared.volatile, placeholders) if shared.volatile else ()
         system, text = self._render_masked(variables, placeholders)
         if not text or text.isspace():
@@ -75,10 +91,11 @@ class QuestionMaker:
             system,
             text,
             item=item,
-            copy_of=variables.get("input", "") if self.prompt.same_structure else "",
+            copy_of=variables.get("input", "") if is_copy else "",
             origin=partial(self._origin, variables),
             variables=variables,
             exposed=exposed,
+            **fields,
         )
 
     def _origin(self, variables: Mapping[str, str]) -> dict[str, str]:
@@ -92,6 +109,21 @@ class QuestionMaker:
         if is_secret_variable(name, value):
             return placeholders.hide(value, SECRET, "variable", f"the variable {name}")
         return placeholders.mask(value, f"the variable {name}")
+
+    def _mask_row(self, placeholders: Placeholders, row: Mapping[str, Any]) -> dict[str, str]:
+        """Only the fields that the template reads: a secret in another must not shift their placeholders."""
+        masked = {"row": ""}
+        for name in row if self.row_fields is None else sorted(self.row_fields & row.keys()):
+            if placeholders.mask(name, "a field's name") != name:
+                raise UsageError("the name of a field holds a secret or an address; is the header row missing?")
+            is_text = isinstance(value := row[name], str)
+            text = self._mask_variable(placeholders, name, value if is_text else jsontext.dumps(value))
+            masked[ROW + name] = text if is_text else JsonText(text)
+        return masked
+
+    @cached_property
+    def row_fields(self) -> set[str] | None:
+        return self.template.fields("row")
 
     def _render_masked(self, variables: dict[str, str], placeholders: Placeholders) -> tuple[str, str]:
         """Render, and mask what only rendering has made: `password={{ x }}` makes a secret of any value."""

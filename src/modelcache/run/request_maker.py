@@ -5,7 +5,15 @@ from functools import partial
 from typing import Any
 
 from modelcache.base.errors import UsageError
-from modelcache.cache.key import keyed_fields, keys_by_prompt, part_digest, part_value, route_id, route_parts
+from modelcache.cache.key import (
+    canonical_text,
+    keyed_fields,
+    keys_by_prompt,
+    part_digest,
+    part_value,
+    route_id,
+    route_parts,
+)
 from modelcache.protocols.request import Request, body_with_turn, open_request
 from modelcache.protocols.route import Route
 from modelcache.run.prompt import Prompt
@@ -42,6 +50,9 @@ class RequestMaker:
             question.recheck,
             question.check_foreign,
         )
+
+    def canonical_text(self, question: Question) -> str:
+        return canonical_text(self.request(question))
 
     def _open(self, variant: tuple[str, ...], question: Question) -> tuple[Request, Callable[[str], str]]:
         request = opening_of(question, self.route)._replace(context={**self._context, "contract": question.contract})

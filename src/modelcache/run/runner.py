@@ -16,7 +16,8 @@ from modelcache.base.errors import (
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item
 from modelcache.run.answer import Answer
-from modelcache.run.context import Backend, Context
+from modelcache.run.context import Backend, Context, Packing
+from modelcache.run.direct import DirectBackend
 from modelcache.run.question import Question
 from modelcache.run.question_maker import QuestionMaker, SharedVariables
 from modelcache.upstream.budget import went_on_failures
@@ -29,18 +30,28 @@ _Items = dict[int, tuple[Question, Outcome]]
 
 
 class Run:
-    """`pack_size` is the most bytes of prompts in one call, or None for a call for each item."""
+    """Without `packing`, each item has a call of its own."""
 
-    def __init__(self, context: Context, maker: QuestionMaker, backend: Backend, pack_size: int | None) -> None:
-        self.context, self.backend, self.prompt, self.template = context, backend, maker.prompt, maker.template
-        self._maker, self._pack_size = maker, pack_size
+    def __init__(self, context: Context, maker: QuestionMaker, model: str | None, packing: Packing | None) -> None:
+        self.context, self.maker, self.model = context, maker, model
+        self.prompt, self.template = maker.prompt, maker.template
+        self.backend: Backend
+        if "GATE_URL" in context.settings.env:
+            from modelcache.run.via_gate.fallback import GateOrDirect
+
+            self.backend = GateOrDirect(context, self.prompt, model, packing)
+        else:
+            self.backend = DirectBackend(context, self.prompt, model, packing)
         self.answers: list[Answer] = []
         self._unreachable = 0
 
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
         """Fill `answers` with a hit, a miss or an error for each item. This is all that a dry run does."""
-        shared = self._maker.share(variables)
-        made = [self._make(shared, item) for item in items]
+        shared = self.maker.share(variables)
+        self.look_up_made([self._make(shared, item) for item in items])
+
+    def look_up_made(self, made: Sequence[Question | Answer]) -> None:
+        """The same for questions. An Answer among them stands as it is."""
         outcomes = iter(self.backend.lookup([each for each in made if isinstance(each, Question)]))
         self.answers = [Answer(each, next(outcomes)) if isinstance(each, Question) else each for each in made]
         if self.misses:
@@ -58,11 +69,7 @@ class Run:
         for position, (question, miss) in misses.items():
             firsts.setdefault(position if question.policy.uncacheable else miss.key, position)
         order = sorted(firsts.values(), key=lambda position: self._urgency(misses[position][1]))
-        if self._pack_size is None:
-            return [{position: misses[position]} for position in order]
-        from modelcache.run.packing import plan_packs
-
-        packs = plan_packs([misses[position][0] for position in order], self._pack_size)
+        packs = self.backend.plan([misses[position] for position in order])
         return [{position: misses[position] for position in sorted(order[n] for n in pack)} for pack in packs]
 
     def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
@@ -85,7 +92,7 @@ class Run:
 
     def _make(self, shared: SharedVariables, item: Item) -> Question | Answer:
         try:
-            return self._maker.make(shared, item.name, item.read())
+            return self.maker.make(shared, item.name, item.read())
         except UsageError as error:
             if not item.name or isinstance(error, TemplateError):
                 raise

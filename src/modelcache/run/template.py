@@ -4,10 +4,12 @@ import os
 import re
 import weakref
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import minijinja
 
+from modelcache.base import jsontext
 from modelcache.base.errors import TemplateError, UsageError
 from modelcache.base.files import read_text
 from modelcache.base.wording import option
@@ -20,10 +22,17 @@ BASE_STEPS = 500_000
 _TAG = r"(?s)\{#.*?#\}|\{%[-+]?\s*raw\b.*?endraw\s*[-+]?%\}|(\{\{.*?\}\}|\{%.*?%\})"
 _NAME = r""""[^"]*"|'[^']*'|[.|]\s*\w+|(\w+)"""
 _READS_A_FILE = r"""\{%[-+]?\s*(?:include|extends|import|from)\s*(?:(["'])([^"']*)\1\s*(?=[-+]?%\}|\w+\s))?"""
+_FIELD = r"""(?:\.(\w++)(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)')\s*\])"""
 # No file can have such a name, so an include cannot reach the prompt's own two templates.
 _SYSTEM, _PROMPT = "/system", "/prompt"
 
 Mask = Callable[[str, str], str]
+# Each field of a row is a variable of its own, with this before its name.
+ROW = "row."
+
+
+class JsonText(str):
+    """A row's field that is no text, which the template gets as the data that this spells."""
 
 
 class Template:
@@ -48,6 +57,12 @@ class Template:
 
     def uses(self, variable: str) -> bool:
         return self.is_open or variable in self.variables
+
+    def fields(self, variable: str) -> set[str] | None:
+        """The fields of a variable that the template reads, or None if it may read any."""
+        tags = " ".join(re.findall(_TAG, "".join([*self.system_sources, *self.prompt_sources])))
+        uses = [match[match.lastindex or 0] for match in re.finditer(rf"\b{variable}\b{_FIELD}?", tags)]
+        return None if self.is_open or variable in uses else set(uses)
 
     @property
     def files(self) -> list[str]:
@@ -74,7 +89,8 @@ class Template:
         self._engine.fuel = BASE_STEPS + sum(map(len, variables.values())) // 2
         try:
             render = self._engine.render_template
-            return render(_SYSTEM, **variables), render(_PROMPT, **variables)
+            values = _nested(variables) if "row" in variables else variables
+            return render(_SYSTEM, **values), render(_PROMPT, **values)
         except minijinja.TemplateError as error:
             raise self._explain(error, variables) from None
 
@@ -115,3 +131,14 @@ class Template:
         if undefined and (name := undefined[1]) not in variables:
             return TemplateError(f"{place}: the variable {name!r} has no value; give {option(f'variables.{name}')}")
         return TemplateError(f"{place}: {error.message.partition(' (in ')[0]}")
+
+
+def _nested(variables: Mapping[str, str]) -> Mapping[str, object]:
+    fields = {name.removeprefix(ROW): _data(value) for name, value in variables.items() if name.startswith(ROW)}
+    return {**variables, "row": fields} if fields else variables
+
+
+def _data(value: str) -> object:
+    with suppress(ValueError):  # A masked number is text now.
+        return jsontext.loads(value) if isinstance(value, JsonText) else value
+    return value

@@ -18,6 +18,8 @@ from modelcache.cache.stores.folder_files import JOURNAL, RECENT, Folder, read_o
 from modelcache.cache.stores.journal import Journal, encode_run
 
 _MAX_NOTES = 100_000
+# A run with one item reads these on every hit.
+_MAX_VARIANTS = 200
 _FAILURES = "failures"
 
 
@@ -39,13 +41,15 @@ class FolderLedger:
 
     def note_keys(self, outcomes: Sequence[Outcome]) -> None:
         keys: dict[tuple[str, bool], dict[str, str]] = {}
-        for (prompt, item), key in {(each.prompt, each.item): each.key for each in outcomes}.items():
-            keys.setdefault((prompt, bool(item)), {})[_short(item)] = key
+        for each in {(each.prompt, each.item, each.variant): each for each in outcomes}.values():
+            keys.setdefault((each.prompt, bool(each.item)), {}).update(
+                dict.fromkeys(map(_short, each.places), each.key)
+            )
         for (prompt, has_items), news in keys.items():
-            self._add(_keys_name(prompt, has_items), news)
+            self._add(_keys_name(prompt, has_items), news, _MAX_NOTES if has_items else _MAX_VARIANTS)
 
     def last_key(self, prompt: str, item: str) -> str | None:
-        key = self._notes(_keys_name(prompt, bool(item))).get(_short(item))
+        key = self._notes(_keys_name(prompt, bool(item.partition("\0")[0]))).get(_short(item))
         return key if isinstance(key, str) and is_key(key) else None
 
     def failed_at(self, key: str) -> float:
@@ -62,9 +66,9 @@ class FolderLedger:
             self._files[name] = read_object(os.path.join(self._folder.prefix + RECENT, name))
         return self._files[name]
 
-    def _add(self, name: str, news: Mapping[str, Any]) -> None:
+    def _add(self, name: str, news: Mapping[str, Any], most: int = _MAX_NOTES) -> None:
         if news and not news.items() <= (known := self._notes(name)).items():
-            self._files[name] = dict([*known.items(), *news.items()][-_MAX_NOTES:])
+            self._files[name] = dict([*(each for each in known.items() if each[0] not in news), *news.items()][-most:])
             with self._folder.trying("write to"):
                 write_atomically(
                     os.path.join(self._folder.create(RECENT), name), json.dumps(self._files[name]).encode()

@@ -41,7 +41,7 @@ class SqlLedger:
         return [Tally(*row) for row in self._database.read(sql, values, slow=True)]
 
     def note_keys(self, outcomes: Sequence[Outcome]) -> None:
-        last_keys = {_item_name(outcome.prompt, outcome.item): outcome.key for outcome in outcomes}
+        last_keys = {_item_name(each.prompt, place): each.key for each in outcomes for place in each.places}
         self._upsert(
             "last_keys",
             [(name, key, time.time()) for name, key in last_keys.items()],

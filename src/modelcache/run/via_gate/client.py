@@ -17,7 +17,7 @@ from modelcache.base.reply import Reply
 from modelcache.cache.cache import Results
 from modelcache.cache.outcome import Miss, Outcome, unfit
 from modelcache.run.asking import Questions, rejected, with_complaints, with_repairs
-from modelcache.run.context import Context
+from modelcache.run.context import Batch, Context
 from modelcache.run.question import Question
 from modelcache.run.via_gate.connection import SHORT_TIMEOUT, OutageError
 from modelcache.run.via_gate.messages import (
@@ -47,12 +47,21 @@ class GateClient:
         self._context, self._model, self._connection = context, model, context.gate()
         self._repairs, self._retries = min(context.repairs, MAX_EXTRA_TRIES), min(context.retries, MAX_EXTRA_TRIES)
         # By item: a dry run's canonical text and parts, and what to ask instead where this run rejects a stored reply.
-        self.explained: dict[str, tuple[str, Mapping[str, str]]] = {}
+        self._explained: dict[str, tuple[str, Mapping[str, str]]] = {}
         self._follow_ups: dict[str, Question] = {}
         # The items whose hit the gate has counted.
         self._counted: set[str] = set()
 
-    def lookup(self, questions: Sequence[Question]) -> list[Outcome]:
+    def keys(self, questions: Sequence[Question]) -> list[str]:
+        outcomes = self.look_up(questions, is_counted=False)
+        if error := next((outcome.error for outcome in outcomes if outcome.error and not outcome.key), None):
+            raise error
+        return [outcome.key for outcome in outcomes]
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        return [[position] for position in range(len(misses))]
+
+    def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit that this run may yet reject is counted by a second request, once it has passed."""
         for question in questions:
             self._follow_ups.pop(question.item, None)
@@ -63,18 +72,24 @@ class GateClient:
             final = (
                 each for each, outcome in zip(questions, outcomes, strict=True) if outcome.hit or each.policy.offline
             )
-            self._look_up([self._follow_ups.get(each.item, each) for each in final], is_counted=True)
+            self.look_up([self._follow_ups.get(each.item, each) for each in final], is_counted=True)
         self._counted.update(outcome.item for outcome in outcomes if outcome.hit)
         return outcomes
 
-    def answer(self, question: Question, miss: Outcome) -> Outcome:
+    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+        return self._explained[question.item]
+
+    def answer(self, batch: Batch) -> list[Outcome]:
+        return [self._answer(question, miss) for question, miss in batch]
+
+    def _answer(self, question: Question, miss: Outcome) -> Outcome:
         if question.policy.offline:
             return miss._replace(error=forbidden_offline())
         last = miss
 
         def send(questions: Questions) -> Iterator[Results]:
             nonlocal last
-            last = self._call(questions[0], miss)
+            last = self.call(questions[0], miss)
             yield {0: last.reply or last.error or self._connection.not_a_gate("no answer")}
 
         *_, ended = with_repairs({0: self._follow_ups.pop(question.item, question)}, self._repairs, send)
@@ -85,7 +100,7 @@ class GateClient:
 
     def _with_follow_ups(self, questions: Sequence[Question], is_counted: bool) -> list[Outcome]:
         """Look up, and for each hit that this run rejects, look up the follow-up that an earlier run may have asked."""
-        outcomes, follow_ups = self._look_up(questions, is_counted), {}
+        outcomes, follow_ups = self.look_up(questions, is_counted), {}
         for position, (question, outcome) in enumerate(zip(questions, outcomes, strict=True)):
             try:
                 if outcome.reply:
@@ -103,7 +118,7 @@ class GateClient:
                 outcomes[position] = outcome._replace(key=outcomes[position].key)
         return outcomes
 
-    def _look_up(self, questions: Sequence[Question], is_counted: bool) -> list[Outcome]:
+    def look_up(self, questions: Sequence[Question], is_counted: bool) -> list[Outcome]:
         outcomes: list[Outcome] = []
         while len(outcomes) < len(questions):
             rest = questions[len(outcomes) : len(outcomes) + MAX_LOOKUPS]
@@ -137,7 +152,7 @@ class GateClient:
             raise self._connection.not_a_gate("no results")
         return [self._outcome(question, fields) for question, fields in zip(questions, results, strict=False)]
 
-    def _call(self, question: Question, miss: Outcome) -> Outcome:
+    def call(self, question: Question, miss: Outcome) -> Outcome:
         try:
             reply = send_call(self._context, self._call_fields(question), is_joinable(question.policy))
             outcome = self._outcome(question, reply)
@@ -193,7 +208,7 @@ class GateClient:
             for warning in fields.get("warnings", ()):
                 self._context.warn(str(warning))
             if self._context.is_dry_run and outcome.key:
-                self.explained.setdefault(question.item, (str(fields["canonical"]), dict(fields["parts"])))
+                self._explained.setdefault(question.item, (str(fields["canonical"]), dict(fields["parts"])))
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._connection.not_a_gate("a reply of another shape") from None
         if outcome.miss and question.policy.uncacheable:

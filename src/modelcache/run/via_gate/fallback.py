@@ -1,12 +1,13 @@
 """The gate for as long as it answers, and from its first outage on the job's own route and folder, if it has one."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from modelcache.base.errors import CallError, ModelcacheError, UsageError
 from modelcache.cache.outcome import Miss, Outcome
-from modelcache.run.context import Batch, Context
+from modelcache.run.context import Batch, Context, Packing
 from modelcache.run.direct import DirectBackend
 from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
@@ -15,26 +16,65 @@ from modelcache.run.via_gate.connection import OutageError
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
 from modelcache.upstream.routes import configured_key, resolve_route
 
+if TYPE_CHECKING:
+    from modelcache.run.via_gate.packs import GatePacks
+
+_Result = TypeVar("_Result")
+_Step = Callable[[Sequence[Question]], _Result]
+
 
 class GateOrDirect:
-    def __init__(self, context: Context, prompt: Prompt, model: str | None) -> None:
-        self._context, self._prompt, self._model = context, prompt, model
-        self._gate = GateClient(context, model)
+    def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing | None) -> None:
+        self._context, self._prompt, self._model, self._packing = context, prompt, model, packing
+        self._gate: GateClient | GatePacks = GateClient(context, model)
+        if packing:
+            from modelcache.run.via_gate import packs
+
+            self._gate = packs.GatePacks(context, prompt, model, packing)
         self._lock = threading.Lock()
         self._outage = ""
         self._direct: DirectBackend | None = None
         self._local_keys: set[str] = set()
 
+    def keys(self, questions: Sequence[Question]) -> list[str]:
+        return self._either(self._gate.keys, lambda asked: self._local().keys(asked), questions)
+
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         if earlier and not self._local_keys.issuperset(outcome.key for outcome in earlier):
             return self._look_again(questions, earlier)
+        return self._either(self._gate.lookup, self._look_locally, questions)
+
+    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+        return (self._direct or self._gate).explain(question)
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        return (self._direct or self._gate).plan(misses)
+
+    def answer(self, batch: Batch) -> list[Outcome]:
+        try:
+            if not self._outage:
+                return self._gate.answer(batch)
+        except OutageError as error:
+            self._give_up(error)
+        questions = [question for question, _ in batch]
+        looked_up = [*zip(questions, self._look_locally(questions), strict=True)]
+        misses = [each for each in looked_up if each[1].needs_call]
+        answers = iter(self._local().answer(misses) if misses else ())
+        return [next(answers) if local.needs_call else local for _, local in looked_up]
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """The gate has counted its part. The job counts all of it too, for `stats --job`."""
+        local = [each for each in outcomes if self._packing or each.key in self._local_keys]
+        self._context.record(local, [each for each in outcomes if not (self._packing or each.key in self._local_keys)])
+
+    def _either(self, at_gate: _Step[_Result], locally: _Step[_Result], questions: Sequence[Question]) -> _Result:
         try:
             try:
                 if not self._outage:
-                    return self._gate.lookup(questions)
+                    return at_gate(questions)
             except OutageError as error:
                 self._give_up(error)
-            return self._look_locally(questions)
+            return locally(questions)
         except CallError as error:
             # The run ends here, and `stats --job` must not find a job without failures.
             if not self._context.is_dry_run:
@@ -42,40 +82,25 @@ class GateOrDirect:
                 self.record([Outcome("", self._prompt.name, each.item, miss, error=error) for each in questions])
             raise
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
-        return self._direct.explain(question) if self._direct else self._gate.explained[question.item]
-
-    def answer(self, batch: Batch) -> list[Outcome]:
-        ((question, miss),) = batch
-        try:
-            if not self._outage:
-                return [self._gate.answer(question, miss)]
-        except OutageError as error:
-            self._give_up(error)
-        (local,) = self._look_locally([question])
-        return self._direct.answer([(question, local)]) if self._direct and local.needs_call else [local]
-
-    def record(self, outcomes: Sequence[Outcome]) -> None:
-        """The gate has counted its part. The job counts all of it too, for `stats --job`."""
-        local = [outcome for outcome in outcomes if outcome.key in self._local_keys]
-        self._context.record(local, [outcome for outcome in outcomes if outcome.key not in self._local_keys])
-
     def _look_again(self, questions: Sequence[Question], earlier: Sequence[Outcome]) -> list[Outcome]:
         """Only the gate can judge its entries. If it cannot be asked, the earlier outcomes stand."""
         if not self._outage:
             with suppress(ModelcacheError):
-                return self._gate.lookup(questions)
+                return self._gate.lookup(questions, earlier)
         if any(outcome.hit for outcome in earlier):
             self._context.warn(
                 "the replies name several model versions, and the gate cannot be asked if its hits still hold"
             )
         return list(earlier)
 
-    def _look_locally(self, questions: Sequence[Question]) -> list[Outcome]:
+    def _local(self) -> DirectBackend:
         if not self._direct:
             fallback = "an API key and a MODELCACHE_MODEL that is also on the gate's list"
             raise CallError(f"{self._outage}; try again, or give the job a fallback: {fallback}")
-        outcomes = self._direct.lookup(questions)
+        return self._direct
+
+    def _look_locally(self, questions: Sequence[Question]) -> list[Outcome]:
+        outcomes = self._local().lookup(questions)
         self._local_keys.update(outcome.key for outcome in outcomes)
         return outcomes
 
@@ -85,7 +110,7 @@ class GateOrDirect:
                 return
             outage = f"the gate at {self._context.gate().url} is down: {error}"
             if model := self._own_model():
-                self._direct = DirectBackend(self._context, self._prompt, model)
+                self._direct = DirectBackend(self._context, self._prompt, model, self._packing)
                 self._context.warn(f"{outage}; using {model} directly, with this job's own cache")
             self._outage = outage
 

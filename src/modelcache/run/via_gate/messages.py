@@ -5,9 +5,11 @@ from typing import Any
 
 from modelcache.base.errors import (
     CallError,
+    CutOffError,
     ModelcacheError,
     QuotaError,
     ReplyError,
+    TooLongError,
     UnansweredError,
     UnreachableError,
     UsageError,
@@ -27,6 +29,8 @@ MAX_ORIGINS = 100
 Fields = dict[str, Any]
 
 _STATUSES = {UsageError: 400, CallError: 502, ReplyError: 422, UnansweredError: 404, QuotaError: 429}
+# What a run tells apart beyond the exit code. Each is a field that is true.
+_FINER_KINDS = {"unreachable": UnreachableError, "too_long": TooLongError, "cut_off": CutOffError}
 
 
 class RefusedError(UsageError):
@@ -58,8 +62,7 @@ def error_fields(error: ModelcacheError) -> Fields:
     fields: Fields = {"error": str(error), "exit_code": error.exit_code}
     if isinstance(error, ReplyError):
         fields["rejected"] = error.rejected
-    if isinstance(error, UnreachableError):
-        fields["unreachable"] = True
+    fields |= {name: True for name, kind in _FINER_KINDS.items() if isinstance(error, kind)}
     if error.setback:
         fields["setback"] = error_fields(error.setback)
     return fields
@@ -68,7 +71,8 @@ def error_fields(error: ModelcacheError) -> Fields:
 def read_error(fields: Fields) -> ModelcacheError:
     kind = next((kind for kind in _STATUSES if kind.exit_code == fields["exit_code"]), CallError)
     prefix = "" if str(fields["error"]).startswith("the gate") else "the gate: "
-    error = (UnreachableError if fields.get("unreachable") else kind)(f"{prefix}{fields['error']}")
+    kind = next((finer for name, finer in _FINER_KINDS.items() if fields.get(name)), kind)
+    error = kind(f"{prefix}{fields['error']}")
     if isinstance(error, ReplyError):
         error.rejected = int(fields["rejected"])
     return error.after(read_error(fields["setback"])) if "setback" in fields else error
