@@ -17,6 +17,15 @@ inputs:
   args:
     description: Further flags for modelcache run, split at white space. No shell reads them, so write no quotes.
     default: ""
+  include:
+    description: Globs, split at white space, that narrow the diff or the commits to a part of the repository.
+    default: ""
+  fail-on:
+    description: info, minor, major, critical or blocker. A finding this grave or worse fails the step, and so does a file without an answer.
+    default: ""
+  sarif:
+    description: A file to write the findings to as SARIF, for code scanning or reviewdog.
+    default: ""
   field:
     description: The field of the reply that holds the release notes. Empty for a plain-text prompt.
     default: answer
@@ -35,7 +44,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: The exit code of modelcache run. 5 and 6, for a used-up limit or quota, do not fail the step.
+    description: The exit code of modelcache run. 5 and 6, for a used-up limit or quota, do not fail the step; with fail-on they become 7, which does.
     value: ${{ steps.run.outputs.exit-code }}
   skipped:
     description: true if calls were skipped since GitHub gave the job no key, as for a fork's pull request. Else false.
@@ -145,6 +154,9 @@ runs:
         MODELCACHE_INPUT_REMOTE: ${{ inputs.remote }}
         MODELCACHE_INPUT_PROMPT: ${{ inputs.prompt }}
         MODELCACHE_INPUT_ARGS: ${{ inputs.args }}
+        MODELCACHE_INPUT_INCLUDE: ${{ inputs.include }}
+        MODELCACHE_INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        MODELCACHE_INPUT_SARIF: ${{ inputs.sarif }}
         MODELCACHE_INPUT_FIELD: ${{ inputs.field }}
       run: |
         export LD_LIBRARY_PATH="$MODELCACHE_STEP_LIB${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
@@ -157,6 +169,9 @@ runs:
           custom) set -- ;;
           *) echo "::error::The task input must be review, release-notes or custom."; exit 2 ;;
         esac
+        read -r -d '' -a globs <<<"$MODELCACHE_INPUT_INCLUDE" || true
+        set -- "$@" "${globs[@]/#/--include=}" ${MODELCACHE_INPUT_SARIF:+"--sarif=$MODELCACHE_INPUT_SARIF"}
+        set -- "$@" ${MODELCACHE_INPUT_FAIL_ON:+"--fail-on=$MODELCACHE_INPUT_FAIL_ON"}
         read -r -d '' -a words <<<"$MODELCACHE_INPUT_ARGS" || true
         set -- "$@" ${MODELCACHE_INPUT_MODEL:+"--model=$MODELCACHE_INPUT_MODEL"} "${words[@]}" "--markdown=$markdown"
         if [ -n "$MODELCACHE_INPUT_PROMPT" ]; then
@@ -179,7 +194,8 @@ runs:
           why="Skipped all that is not in the cache: forks and Dependabot do not get the repository's secrets, so $missing is not set."
           echo "::warning::$why"
           printf '%s\n\n' "$why" >>"$GITHUB_STEP_SUMMARY"
-          exit 0
+          # Or a fork would be the way past a review that decides the merge.
+          case " $* " in *" --fail-on"[\ =]*) exit "$status" ;; *) exit 0 ;; esac
         fi
         case "$status" in
           5 | 6) echo "::warning::The call limit or the quota is used up, so the answer is incomplete. Run the job again later." ;;

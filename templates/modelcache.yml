@@ -19,6 +19,13 @@ spec:
     args:
       description: Further flags for modelcache run, split at spaces. No shell reads them, so write no quotes.
       default: ""
+    include:
+      description: Globs, split at spaces, that narrow the diff or the commits to a part of the repository.
+      default: ""
+    fail-on:
+      description: A finding this grave or worse fails the job, and so does a file without an answer.
+      options: ["", info, minor, major, critical, blocker]
+      default: ""
     comment:
       description: Keep the answer in a note on the merge request. Needs GITLAB_TOKEN.
       type: boolean
@@ -329,6 +336,7 @@ spec:
         *) set -- ;;
       esac
       if [ -n "$MODELCACHE_INPUT_MODEL" ]; then set -- "$@" "--model=$MODELCACHE_INPUT_MODEL"; fi
+      if [ -n "$MODELCACHE_INPUT_FAIL_ON" ]; then set -- "$@" "--fail-on=$MODELCACHE_INPUT_FAIL_ON"; fi
       if [ "$MODELCACHE_INPUT_COMMENT" = comment-true ]; then set -- "$@" --comment; fi
       # A branch pipeline knows its merge requests only as a list of PROJECT!NUMBER, newest first.
       if [ -z "${CI_MERGE_REQUEST_IID:-}" ] && [ -n "${CI_OPEN_MERGE_REQUESTS:-}" ]; then
@@ -336,6 +344,7 @@ spec:
         export CI_MERGE_REQUEST_PROJECT_ID="${modelcache_newest%!*}" CI_MERGE_REQUEST_IID="${modelcache_newest##*!}"
       fi
       set -f
+      for modelcache_glob in $MODELCACHE_INPUT_INCLUDE; do set -- "$@" "--include=$modelcache_glob"; done
       set -- "$@" $MODELCACHE_INPUT_ARGS
       set +f
       if [ -n "$MODELCACHE_INPUT_PROMPT" ]; then
@@ -420,6 +429,8 @@ spec:
     MODELCACHE_INPUT_REMOTE: $[[ inputs.remote ]]
     MODELCACHE_INPUT_PROMPT: $[[ inputs.prompt ]]
     MODELCACHE_INPUT_ARGS: $[[ inputs.args ]]
+    MODELCACHE_INPUT_INCLUDE: $[[ inputs.include ]]
+    MODELCACHE_INPUT_FAIL_ON: $[[ inputs.fail-on ]]
     # On its own the input would stay a boolean, which a variable cannot be.
     MODELCACHE_INPUT_COMMENT: comment-$[[ inputs.comment ]]
     MODELCACHE_INPUT_FIELD: $[[ inputs.field ]]

@@ -123,7 +123,7 @@ def test_installs_itself_reviews_and_hits_in_the_next_run(runner, model):
     assert sum(key.startswith("modelcache-install/") for key in runner.caches) == 1, "a copy is saved only when new"
     assert (second["hits"], second["misses"], model.calls) == ("2", "0", 2)
     assert runner.summary.startswith(read(second["markdown-file"]))
-    assert "`a.py:20`" in runner.summary and "| Hits | 2 |" in runner.summary
+    assert "line 20: `A bug at a.py:20.`" in runner.summary and "| Hits | 2 |" in runner.summary
 
 
 @pytest.mark.parametrize("given, used", [("", "git+file:///own"), ("git+file:///$(id) x", "git+file:///$(id) x")])
@@ -237,7 +237,7 @@ def test_a_fork_is_shown_its_hits(runner, project, model):
     needs_a_key(project)
     pull_request(project)
     assert (runner.run()["skipped"], runner.failed, model.calls) == ("true", False, 1)
-    assert "`a.py:20`" in runner.summary and "b.py" in runner.summary
+    assert "line 20: `A bug at a.py:20.`" in runner.summary and "b.py" in runner.summary
 
 
 def test_a_fork_without_a_headers_secret_is_skipped(runner, project):
@@ -269,6 +269,22 @@ def test_a_fork_asks_a_gate_unless_it_lacks_the_token(runner, project, model):
         for given, skipped, calls in (("", "true", 0), (token, "false", 2)):
             project.env |= {"GATE_URL": gate.url, "GATE_TOKEN": given}
             assert (runner.run()["skipped"], runner.failed, model.calls) == (skipped, False, calls), runner.log
+
+
+def test_include_fail_on_and_sarif(runner, project, model):
+    model.default = find_bugs
+    outputs = runner.run(**{"include": "*.py\n!b*", "fail-on": "major", "sarif": "my review.sarif"})
+    assert (outputs["exit-code"], runner.failed, model.calls) == ("7", True, 1)
+    assert "\n::warning file=a.py,line=20," in runner.log
+    assert len(json.loads(read(outputs["response-file"]))["findings"]) == 1
+    assert len(json.loads(read(project.path / "my review.sarif"))["runs"][0]["results"]) == 1
+
+
+@pytest.mark.parametrize("inputs", [{"fail-on": "major"}, {"args": "--fail-on major"}])
+def test_a_fork_without_a_key_does_not_pass_fail_on(runner, project, inputs):
+    needs_a_key(project)
+    pull_request(project)
+    assert (runner.run(**inputs)["skipped"], runner.failed) == ("true", True)
 
 
 def test_an_unknown_task_fails(runner, model):

@@ -180,7 +180,16 @@ def test_recipe_review(project, model):
     model.default = find_bugs
     with GitLab() as gitlab:
         Pipeline(project).run(variables={**merge_request(branch), **gitlab.env})
-    assert "2 findings" in gitlab.note and "`a.py:20`" in gitlab.note
+    assert "2 findings" in gitlab.note and "line 20: `A bug at a.py:20.`" in gitlab.note
+
+
+def test_recipe_monorepo(project, model):
+    branch = Branch(project, recipe("One part of a monorepo"))
+    branch.commit({"services/api/a.py": "BUG\n", "libs/b.py": "fine\n"})
+    model.default = lambda request: {"findings": [{"location": "@2", "severity": "critical", "message": "Bad."}]}
+    pipeline = Pipeline(project)
+    assert "FAIL  api-review" in pipeline.run(variables=merge_request(branch), exits=None)
+    assert places(report(pipeline, "api-review")) == [("libs/b.py", 1), ("services/api/a.py", 1)]
 
 
 def test_recipe_review_in_a_branch_pipeline(project, model):

@@ -87,9 +87,9 @@ def test_nor_is_a_file_that_stdout_goes_to_or_a_report_in_another_folder(project
 def test_hundreds_of_files_take_one_short_line_and_hide_no_other_reason(project, repo):
     repo.commit({"a.py": "two\n", "yarn.lock": "x\n", **{f"vendor/{n}.c": f"{n}\n" for n in range(300)}})
     project.run(*REVIEW, *REPORTS, "--exclude", "vendor/")
-    vendor, lock = (line for line in note(project).splitlines() if line.startswith("**Not reviewed"))
-    assert "and 295 more files" in vendor and len(vendor) < 200
-    assert "`yarn.lock`" in lock
+    (line,) = (line for line in note(project).splitlines() if line.startswith("**Not reviewed"))
+    assert "and 296 more files" in line and len(line) < 200
+    assert "`yarn.lock`" in line
     assert len(entries(project)) == 301
 
 

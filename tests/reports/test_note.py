@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from modelcache.reports.note import as_note, marker
-from modelcache.reports.review import Finding, Review
+from modelcache.reports.review import Finding, Review, by_urgency
 from support.gitlab_api import TOKEN, GitLab
 from support.model_server import ModelServer, Response
 from support.reviewing import Branch, find_bugs
@@ -46,12 +46,12 @@ def branch(project, model):
 
 def test_one_note_is_posted_left_alone_and_updated(project, gitlab, branch):
     project.run(*REVIEW)
-    assert "2 findings" in gitlab.note and "- **major** at `a.py:20`: `A bug at a.py:20.`" in gitlab.note
+    assert "2 findings" in gitlab.note and "#### `a.py`\n\n- **major**, line 20: `A bug at a.py:20.`" in gitlab.note
     project.run(*REVIEW)
     assert gitlab.writes == ["POST"]
     branch.rebase_ten_lines_down()
     project.run(*REVIEW)
-    assert "`a.py:30`" in gitlab.note
+    assert "line 30:" in gitlab.note
     assert gitlab.writes == ["POST", "PUT"]
 
 
@@ -217,6 +217,35 @@ def test_no_text_takes_effect_anywhere_in_a_note(text, finds):
     pairs = [(text, text), ("", text)]
     found = {"findings": [Finding(text, 1, "major", text, "")] * 2} if finds else {"answers": pairs}
     assert_inert(as_note(Review(text, failures=pairs, left_out=pairs, answered=1, **found), marker("")))
+
+
+def test_findings_are_grouped_by_file_and_keep_their_lines():
+    long = "Use this:\n    if x:\n/close @all " + "word " * 30
+    found = [
+        ("a.py", 1, "minor", "One"),
+        ("b.py", 9, "blocker", long),
+        ("b.py", 2, "info", "Two"),
+        ("a.py", 5, "major", "Three"),
+    ]
+    note = as_note(Review("p", by_urgency([Finding(*each, "") for each in found]), answered=2), marker(""))
+    assert_inert(note)
+    assert re.findall(r"(?m)^#### (.*)|^- .*line (\d+)", note) == [
+        ("`b.py`", ""),
+        ("", "9"),
+        ("", "2"),
+        ("`a.py`", ""),
+        ("", "5"),
+        ("", "1"),
+    ]
+    (fence,) = (token for token in MarkdownIt().parse(note) if token.type == "fence")
+    assert fence.level == 2 and fence.content.startswith("Use this:\n    if x:\n/close @all word")
+    assert fence.content.split() == long.split() and max(map(len, fence.content.splitlines())) <= 100
+
+
+def test_two_parts_of_a_repository_keep_a_note_each(project, gitlab, branch):
+    for name in ("a.py", "b.py", "a.py"):
+        project.run(*REVIEW, "--include", name)
+    assert gitlab.writes == ["POST", "POST"]
 
 
 def test_a_huge_review_fits_and_says_what_is_missing():

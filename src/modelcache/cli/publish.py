@@ -1,22 +1,27 @@
-"""--codequality, --markdown and --comment. However a run fails, none of them is left reading as clean."""
+"""Reports, the note, annotations and --fail-on. However a run fails, none of them is left reading as clean."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from modelcache.base.errors import ModelcacheError, UsageError
+from modelcache.base.errors import ModelcacheError, QuotaError, UnansweredError, UsageError, gravest
 from modelcache.base.files import read_text
 from modelcache.cli import console
 from modelcache.cli.gather import Inputs
+from modelcache.cli.options import flag_for
 from modelcache.cli.output import Gaps, check_targets, failed, write_file
 from modelcache.cli.run_flags import RunFlags
 from modelcache.masking.placeholders import Placeholders
 from modelcache.masking.secrets import SecretScanner
 from modelcache.reports import note
+from modelcache.reports.annotations import as_annotations
 from modelcache.reports.codequality import as_codequality, is_report
 from modelcache.reports.review import Review, answer_of, by_urgency, findings_of, project_file
+from modelcache.reports.sarif import as_sarif, is_sarif
+from modelcache.reports.verdict import NotPassedError, check_passes
 from modelcache.run.answer import Answer
 from modelcache.run.prompt import Prompt, prompt_name
 
@@ -35,8 +40,9 @@ class Publisher:
         self._scanner = SecretScanner(self._env)
         self._name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
         # Two jobs may run one prompt on different files, and one's clean note must not replace the other's findings.
-        self._marker = note.marker(f"{self._env.get('CI_JOB_NAME', '')} {self._name} {flags.prompt or ''}")
-        self._targets = [path for path in (flags.codequality, flags.markdown) if path is not None]
+        identity = [self._env.get("CI_JOB_NAME", ""), self._name, flags.prompt or "", *flags.include]
+        self._marker = note.marker(" ".join(identity))
+        self._targets = flags.report_files
         var_files = [pair.partition("=")[2] for pair in flags.var_file]
         named = (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files, *possible_inputs)
         self._inputs = [path for path in named if path]
@@ -55,27 +61,38 @@ class Publisher:
     def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> None:
         if error and not self._is_published:
             self._give_up(_why(error))
+        # CI is told to allow these two.
+        if self._flags.fail_on and isinstance(error, UnansweredError | QuotaError):
+            raise NotPassedError(self._flags.fail_on, f"the review got no answer: {error}") from None
 
     def prepare(self, prompt: Prompt, inputs: Inputs, left_out: Gaps) -> None:
         self._inputs, self._finds = inputs.files, prompt.is_review
         self._left_out = [(self._path(path), why) for path, why in left_out]
-        if self._flags.codequality is not None and not self._finds:
-            raise UsageError(f'--codequality needs a prompt with "schema": "builtin:findings", unlike {prompt.name}')
+        for name in ("codequality", "sarif", "fail_on"):
+            if getattr(self._flags, name) is not None and not self._finds:
+                schema = '"schema": "builtin:findings"'
+                raise UsageError(f"{flag_for(name)} needs a prompt with {schema}, unlike {prompt.name}")
         check_targets(self._targets, self._inputs)
         outputs = [*self._targets, *filter(None, [self._flags.output])]
         if "-" in self._targets or len({os.path.realpath(path) for path in outputs}) < len(outputs):
-            raise UsageError("--codequality, --markdown and --output each need a file of their own")
+            raise UsageError("--codequality, --sarif, --markdown and --output each need a file of their own")
         self._is_prepared = True
         # This stays if the process is killed, and shows before any call that the files can be written.
         self._write_files(self._failure("the run was ended before it had its answers"), self._targets)
 
     def publish(self, answers: Sequence[Answer]) -> int:
-        """Returns the exit code of posting the note."""
+        """Returns the exit code of posting the note, or of --fail-on."""
+        if not (self._finds or self._targets or self._merge_request):
+            return 0
         review = self._review(answers).masked(self._mask)
         self._write_files(review, self._targets)
+        if self._flags.annotates:
+            # The runner reads commands on stderr too, and stdout may be JSON for another program.
+            sys.stderr.buffer.write(as_annotations(review, console.inert).encode())
+            sys.stderr.buffer.flush()
         code = self._post(review)
         self._is_published = True
-        return code
+        return gravest([code, self._judge(review)])
 
     def post_interruption(self) -> None:
         self._post(self._failure(_CUT_SHORT))
@@ -100,12 +117,23 @@ class Publisher:
     def _review(self, answers: Sequence[Answer]) -> Review:
         answered = [answer for answer in answers if not answer.outcome.error]
         failures = [(self._path(item), why) for item, why in failed(answers)]
-        review = Review(self._name, failures=failures, left_out=self._left_out, answered=len(answered))
+        review = Review(
+            self._name, failures=failures, left_out=self._left_out, answered=len(answered), scope=self._flags.include
+        )
         if not self._finds:
             return review._replace(answers=[(r.outcome.item, answer_of(r, self._flags.field)) for r in answered])
         only_input = project_file(self._flags.input or "")
         found = [each for r in answers for each in findings_of(r, self._path(r.outcome.item) or only_input)]
         return review._replace(findings=by_urgency(found))
+
+    def _judge(self, review: Review) -> int:
+        try:
+            if self._flags.fail_on:
+                check_passes(review, self._flags.fail_on)
+        except NotPassedError as error:
+            console.error(str(error))
+            return error.exit_code
+        return 0
 
     def _path(self, item: str) -> str:
         """A diff's paths start at the project's root, and those of --each in the current folder."""
@@ -123,13 +151,15 @@ class Publisher:
         self._post(review)
 
     def _failure(self, why: str) -> Review:
-        return Review(self._name, failures=[("", self._mask(why))])
+        return Review(self._name, failures=[("", self._mask(why))], scope=self._flags.include)
 
     def _write_files(self, review: Review, paths: Sequence[str]) -> None:
         for path in paths:
+            prompt_file = project_file(self._flags.prompt_file or "")
             if path == self._flags.codequality:
-                fallback = project_file(self._flags.prompt_file or "") or ".gitlab-ci.yml"
-                write_file(path, as_codequality(review, fallback))
+                write_file(path, as_codequality(review, prompt_file or ".gitlab-ci.yml"))
+            elif path == self._flags.sarif:
+                write_file(path, as_sarif(review, prompt_file or "."))
             else:
                 write_file(path, note.as_note(review, self._marker) + "\n")
 
@@ -163,4 +193,4 @@ def _matches(flags: RunFlags) -> Iterator[str]:
 
 
 def _is_earlier_output(path: str) -> bool:
-    return os.path.isfile(path) and (is_report(path) or read_text(path).startswith(note.MARKER_START))
+    return os.path.isfile(path) and (is_report(path) or is_sarif(path) or read_text(path).startswith(note.MARKER_START))

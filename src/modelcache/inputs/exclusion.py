@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from modelcache.base.errors import UsageError
 from modelcache.base.units import plural, some_of
@@ -86,12 +87,14 @@ class Exclusion:
 
 
 def by_reason(files: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-    """The paths for each reason. All globs together are one reason."""
-    globs = dict.fromkeys(why.removeprefix(_MATCHES) for _, why in files if why.startswith(_MATCHES))
-    excluded = _MATCHES + some_of(list(globs), 5)
+    """The paths for each reason. All globs together are one reason, in which they take turns, so none is hidden."""
     groups: dict[str, list[str]] = {}
     for path, why in files:
-        groups.setdefault(excluded if why.startswith(_MATCHES) else why, []).append(path)
+        groups.setdefault(why, []).append(path)
+    by_glob = {why.removeprefix(_MATCHES): groups.pop(why) for why in list(groups) if why.startswith(_MATCHES)}
+    if by_glob:
+        paths = [path for turn in zip_longest(*by_glob.values()) for path in turn if path]
+        groups[_MATCHES + some_of(list(by_glob), 5)] = paths
     return groups
 
 

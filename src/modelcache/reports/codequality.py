@@ -1,32 +1,24 @@
 """GitLab's Code Quality report."""
 
 import json
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from modelcache.base.digests import digest
 from modelcache.base.errors import UsageError
 from modelcache.base.files import read_text
 from modelcache.reports.markdown import visible
-from modelcache.reports.review import Finding, Review
+from modelcache.reports.review import NOT_REVIEWED, Finding, Review, failures_as_findings, fingerprints
 
 
 def as_codequality(review: Review, fallback_path: str) -> str:
     """GitLab wants a path for everything, so what concerns no one file is put at `fallback_path`."""
-    gaps = [
-        Finding(item, 1, "major", f"{'Not reviewed' if item else 'The review did not finish'}: {why}", "")
-        for item, why in review.failures
-    ]
+    gaps = failures_as_findings(review)
     gaps += [Finding(path, 1, "info", f"Not reviewed: {why}", "") for path, why in review.left_out]
-    entries = []
-    # GitLab shows equal fingerprints as one finding, so equal remarks on equal lines are counted from the top.
-    seen: Counter[tuple[str, ...]] = Counter()
-    for check, findings in (("modelcache/not-reviewed", gaps), (f"modelcache/{review.prompt}", review.findings)):
-        for finding in sorted(findings or ()):
-            parts = (review.prompt, check, finding.path, finding.identity)
-            seen[parts] += 1
-            entries.append(_entry(finding, check, digest(json.dumps([*parts, seen[parts]])), fallback_path))
+    entries = [
+        _entry(finding, check, fingerprint, fallback_path)
+        for check, findings in ((NOT_REVIEWED, gaps), (review.check, review.findings or ()))
+        for finding, fingerprint in fingerprints(review, check, findings).items()
+    ]
     return json.dumps(entries, indent=2) + "\n"
 
 

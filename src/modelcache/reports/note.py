@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from modelcache.base.digests import digest
 from modelcache.base.units import plural
-from modelcache.reports.markdown import block, code
-from modelcache.reports.review import Review
+from modelcache.inputs.exclusion import by_reason
+from modelcache.reports.markdown import block, code, cut, quoted
+from modelcache.reports.review import Finding, Review
 
 MARKER_START = "<!-- modelcache "
 # In characters. At four bytes each, a note stays below the megabyte that GitLab and GitHub take.
-_MAX_NOTE, _MAX_ANSWER, _MAX_LINE = 200_000, 50_000, 2_000
+_MAX_NOTE, _MAX_ANSWER = 200_000, 50_000
 _MAX_REASONS = 50
 # Files that are named for one reason. Those left out can be hundreds in every run.
 _MAX_FAILED, _MAX_LEFT_OUT = 50, 5
@@ -58,22 +59,31 @@ def _missing(review: Review) -> str:
 
 def _body(review: Review) -> Iterator[str]:
     """What is missing comes first, so that cutting the end off never hides it."""
+    if review.scope:
+        yield f"**Only for:** {', '.join(map(_short, review.scope))}"
     yield from _grouped(review.failures, _missing(review).capitalize(), _MAX_FAILED)
     yield from _grouped(review.left_out, "Left out" if review.findings is None else "Not reviewed", _MAX_LEFT_OUT)
-    for path, line, severity, message, _ in review.findings or ():
-        place = f" at {_short(f'{path}:{line}')}" if path else ""
-        yield f"- **{severity}**{place}: {_short(message)}"
+    yield from _by_file(review.findings or ())
     for item, text in review.answers:
         if item:
             yield f"For {_short(item)}:"
-        yield block(_cut(text, _MAX_ANSWER))
+        yield block(cut(text, _MAX_ANSWER))
+
+
+def _by_file(findings: Sequence[Finding]) -> Iterator[str]:
+    """They come gravest first, so the files do too."""
+    files: dict[str, list[Finding]] = {}
+    for finding in findings:
+        files.setdefault(finding.path, []).append(finding)
+    for path, found in files.items():
+        if path or len(files) > 1:
+            yield f"#### {_short(path) if path else 'In no one file'}"
+        for finding in found:
+            yield f"- **{finding.severity}**{f', line {finding.line}' if path else ''}:{quoted(finding.message)}"
 
 
 def _grouped(pairs: Sequence[tuple[str, str]], title: str, most_named: int) -> Iterator[str]:
-    by_reason: dict[str, list[str]] = {}
-    for item, why in pairs:
-        by_reason.setdefault(why, []).extend([item] if item else [])
-    groups = list(by_reason.items())
+    groups = [(why, list(filter(None, items))) for why, items in by_reason(pairs).items()]
     for why, items in groups[:_MAX_REASONS]:
         names = ", ".join(map(_short, items[:most_named]))
         if len(items) > most_named:
@@ -84,8 +94,4 @@ def _grouped(pairs: Sequence[tuple[str, str]], title: str, most_named: int) -> I
 
 
 def _short(text: str) -> str:
-    return code(_cut(text, _MAX_LINE))
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]} [{len(text) - limit:,} more characters]"
+    return code(cut(text))

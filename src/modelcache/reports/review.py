@@ -4,14 +4,20 @@ import json
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from modelcache.base.contract import SEVERITIES
+from modelcache.base.digests import digest
 from modelcache.base.files import path_from_root, project_root
 from modelcache.masking import marks
 from modelcache.run.answer import Answer
 from modelcache.run.question import Question
+
+NOT_REVIEWED = "modelcache/not-reviewed"
+# For the formats that know only three.
+LEVELS = dict(zip(SEVERITIES, ("note", "note", "warning", "error", "error"), strict=True))
 
 
 class Finding(NamedTuple):
@@ -34,6 +40,12 @@ class Review(NamedTuple):
     # Files that the model was not shown: excluded, binary or untracked.
     left_out: Sequence[tuple[str, str]] = ()
     answered: int = 0
+    # The globs of --include.
+    scope: Sequence[str] = ()
+
+    @property
+    def check(self) -> str:
+        return f"modelcache/{self.prompt}"
 
     def masked(self, mask: Callable[[str], str]) -> "Review":
         return self._replace(
@@ -66,6 +78,24 @@ def findings_of(answer: Answer, path: str) -> Iterator[Finding]:
 
 def by_urgency(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(set(findings), key=lambda finding: (-SEVERITIES.index(finding.severity), finding))
+
+
+def failures_as_findings(review: Review) -> list[Finding]:
+    return [
+        Finding(item, 1, "major", f"{'Not reviewed' if item else 'The review did not finish'}: {why}", "")
+        for item, why in review.failures
+    ]
+
+
+def fingerprints(review: Review, check: str, findings: Sequence[Finding]) -> dict[Finding, str]:
+    """Equal fingerprints show as one finding, so equal remarks on equal lines are counted from the top."""
+    found = {}
+    seen: Counter[tuple[str, ...]] = Counter()
+    for finding in sorted(findings):
+        parts = (review.prompt, check, finding.path, finding.identity)
+        seen[parts] += 1
+        found[finding] = digest(json.dumps([*parts, seen[parts]]))
+    return found
 
 
 def answer_of(answer: Answer, field: str | None) -> str:
