@@ -1,6 +1,7 @@
 """`modelcache run --split rows`."""
 
 import os
+import re
 import signal
 import sqlite3
 import sys
@@ -8,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from itertools import count
 
-from modelcache.base.errors import StoppedError, UsageError, gravest
+from modelcache.base.errors import StoppedError, UsageError, did_you_mean, gravest
 from modelcache.base.files import open_input
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
-from modelcache.cli.output import _as_lines, _check_field, envelope
+from modelcache.cli.output import _as_lines, envelope
 from modelcache.cli.progress import progress, stopping_gently
 from modelcache.cli.rows_asking import Asker
 from modelcache.cli.rows_output import deliverable, print_all, reply_columns, write_all
@@ -27,7 +28,7 @@ from modelcache.inputs.split.rows_table import Table
 from modelcache.run.answer import Answer
 from modelcache.run.runner import Run
 
-_MAX_EXPLAINED = 20
+_MAX_EXPLAINED, _MAX_SUGGESTED = 20, 200
 
 
 def answer_rows(
@@ -38,19 +39,22 @@ def answer_rows(
     say: Callable[[str], None],
 ) -> int:
     """Each table is a source, or `-`, and a target, or None for stdout. Gives the exit code."""
-    run.template.target("the table", ("row", "input"), variables)
-    if flags.field is not None:
-        _check_field(flags.field, run.prompt.schema)
+    if flags.comment or flags.report_files or flags.fail_on:
+        raise UsageError("a table's rows make no report or note; leave out --split rows, or the flags for reports")
+    unwritten = Unwritten(flags)
+    unwritten.paths = {target for _, target in tables if target and not flags.explain_key}
     # So that a job that times out removes its half-written file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with closing(Spool()) as spool:
             rows = _RowsRun(flags, run, variables, tables, spool)
-            return rows.explain() if flags.explain_key else rows.answer(say)
+            return rows.explain() if flags.explain_key else rows.answer(unwritten, say)
     except (sqlite3.OperationalError, OSError) as error:
         raise UsageError(
             f"cannot keep the rows in a temporary file ({error}); set TMPDIR to a folder with room"
         ) from None
+    finally:
+        unwritten.report()
 
 
 class _RowsRun:
@@ -72,14 +76,17 @@ class _RowsRun:
         self._unanswered: set[str | None] = set()
         self._asker = Asker(run, variables, self._names, spool, self._deliverable)
 
-    def answer(self, say: Callable[[str], None]) -> int:
+    def answer(self, unwritten: Unwritten, say: Callable[[str], None]) -> int:
         budget, summary = self._run.context.budget, self._summary
         for row, answer in self._asker.look_up(self._read()):
             summary.add_question(answer, self._place(row))
         if misses := self._spool.count_waiting():
-            with stopping_gently(budget, lambda: None, lambda: None), progress(misses, self._flags.quiet) as advance:
+            with (
+                stopping_gently(budget, lambda: None, unwritten.report),
+                progress(misses, self._flags.quiet) as advance,
+            ):
                 self._asker.answer(advance)
-        codes = [self._deliver(target) for target in dict.fromkeys(self._targets)]
+        codes = [self._deliver(target, unwritten) for target in dict.fromkeys(self._targets)]
         summary.report(budget.calls, say)
         if summary.exit_code and isinstance(budget.why_stopped, StoppedError):
             codes.append(StoppedError.exit_code)
@@ -114,6 +121,7 @@ class _RowsRun:
         for number, (source, name) in enumerate(zip(self._sources, self._names, strict=True)):
             opened = nullcontext(sys.stdin.buffer) if source == "-" and sys.stdin else open_input(source)
             with opened as stream, open_table(stream, name, self._flags.encoding, columns) as table:
+                _check_columns(self._run, table, name)
                 self._tables.append(table)
                 yield from (Row(next(positions), number, record) for record in table.records())
 
@@ -124,27 +132,25 @@ class _RowsRun:
             (self._unanswered if outcome.error else self._answered).add(target)
         return outcome
 
-    def _deliver(self, target: str | None) -> int:
+    def _deliver(self, target: str | None, unwritten: Unwritten) -> int:
         sources = [number for number, each in enumerate(self._targets) if each == target]
         is_json = self._flags.as_json or all(isinstance(self._tables[each], JsonLinesTable) for each in sources)
         texts = (text for source in sources for text in self._texts(source, len(sources) > 1 and not is_json))
-        unwritten = Unwritten(self._flags)
-        unwritten.paths = set() if target is None else {target}
+        # A column of errors is not worth an earlier run's answers.
+        has_only_errors = target in self._unanswered - self._answered and not self._flags.as_json
         try:
             if target is None:
                 print_all(texts, is_json)
-            elif target in self._unanswered - self._answered and os.path.isfile(target) and not self._flags.as_json:
-                unwritten.report()  # A column of errors is not worth an earlier run's answers.
-            else:
+            elif not (has_only_errors and os.path.isfile(target)):
                 write_all(target, texts)
+                unwritten.paths.discard(target)
+            return 0
         except UsageError as error:
             console.error(str(error))
-            unwritten.report()
             return error.exit_code
         finally:
             for _ in texts:  # Rows that were not written still count.
                 pass
-        return 0
 
     def _texts(self, source: int, has_heading: bool) -> Iterator[str]:
         table, as_json = self._tables[source], self._flags.as_json
@@ -163,3 +169,14 @@ class _RowsRun:
 
     def _place(self, row: Row) -> str:
         return f"{self._names[row.source]}:{row.record.line}"
+
+
+def _check_columns(run: Run, table: Table, name: str) -> None:
+    """Rendering alone would find a misspelt name only in the rows that reach it."""
+    source = "".join([*run.template.system_sources, *run.template.prompt_sources])
+    for field in sorted((run.maker.row_fields or set()).difference(table.columns)):
+        if not re.search(
+            rf"""{re.escape(field)}(?:["']\s*\])?\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+|un)?defined)""", source
+        ):
+            hint = did_you_mean(field, list(table.columns)[:_MAX_SUGGESTED]) if table.columns else "it has none"
+            raise UsageError(f"{name} has no column {field!r}; {hint}")

@@ -1,17 +1,18 @@
 """Answering rows a chunk at a time. All are looked up before any is asked, so scattered misses share calls."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, TemplateError, UsageError
 from modelcache.cache.outcome import VARIABLE, Miss, Outcome, part_title
 from modelcache.cli import status
 from modelcache.cli.rows_spool import Row, Spool
-from modelcache.inputs.item import Item
+from modelcache.inputs.item import Value
 from modelcache.run.answer import Answer
+from modelcache.run.question import Question
 from modelcache.run.runner import Run, _shared
+from modelcache.run.template import ROW
 
 T = TypeVar("T")
 
@@ -33,11 +34,11 @@ class Asker:
         deliverable: Callable[[Row, Answer], Outcome],
     ) -> None:
         self._run, self._variables, self._names, self._spool = run, variables, names, spool
-        self._deliverable = deliverable
+        self._deliverable, self._shared = deliverable, run.maker.share(variables)
         # For each model version, the oldest hit that it gave.
         self._oldest_hits: dict[str, Answer] = {}
         self._renders = False
-        self._template_error: TemplateError | None = None
+        self._template_error: UsageError | None = None
 
     def look_up(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Answer]]:
         """Spool each row with its hit, miss or fault, and yield those that are not blank."""
@@ -108,31 +109,31 @@ class Asker:
         self._spool.put(row, self._deliverable(row, answer), version)
 
     def _look_up(self, rows: Sequence[Row]) -> None:
-        run, items = self._run, [Item(self._names[row.source], partial(self._values, row)) for row in rows]
-        try:
-            run.lookup(self._variables, items)
-            answers = run.answers
-        except TemplateError:  # What a template can do with one row, it may not be able to do with the next.
-            answers = [self._alone(item) for item in items]
-        self._renders = self._renders or any(answer.question for answer in answers)
-        env = run.context.settings.env
-        run.answers = [status.with_advice(_with_true_reason(answer), self._variables, env) for answer in answers]
+        run, env = self._run, self._run.context.settings.env
+        run.look_up_made([self._question(row) for row in rows])
+        run.answers = [status.with_advice(_with_true_reason(answer), self._variables, env) for answer in run.answers]
 
-    def _alone(self, item: Item) -> Answer:
+    def _question(self, row: Row) -> Question | Answer:
+        """A template that fails for one row may not for the next, so that fails only the row."""
+        run, name, fields = self._run, self._names[row.source], row.record.fields
+        error = UsageError(row.record.fault)
         try:
-            self._run.lookup(self._variables, [item])
-        except TemplateError as error:
+            if fields is not None:
+                values: dict[str, Value] = (
+                    {"row": fields} if "path" in self._variables else {"row": fields, "path": name}
+                )
+                if run.template.uses("input"):
+                    values["input"] = jsontext.dumps(fields)
+                question = run.maker.make(self._shared, name, values)
+                self._renders = True
+                return question
+        except TemplateError as failure:
+            missing = sorted((run.maker.row_fields or set()).difference(fields or ()))
+            error = TemplateError(f"{failure}; the row has no field {missing[0]!r}") if missing else failure
             self._template_error = self._template_error or error
-            return Answer(None, Outcome("", self._run.prompt.name, item.name, None, error=error))
-        return self._run.answers[0]
-
-    def _values(self, row: Row) -> dict[str, Any]:
-        if row.record.fields is None:
-            raise UsageError(row.record.fault)
-        values: dict[str, Any] = {"row": row.record.fields}
-        if self._run.template.uses("input"):
-            values["input"] = jsontext.dumps(row.record.fields)
-        return values if "path" in self._variables else {**values, "path": self._names[row.source]}
+        except UsageError as failure:
+            error = failure
+        return Answer(None, Outcome("", run.prompt.name, name, None, error=error))
 
 
 def _with_true_reason(answer: Answer) -> Answer:
@@ -143,7 +144,7 @@ def _with_true_reason(answer: Answer) -> Answer:
     if not (miss := answer.outcome.miss) or not miss.changed:
         return answer
     details = dict(zip(miss.changed, (text for text in miss.detail.split("; ") if "changed" in text), strict=False))
-    changed = tuple(name for name in miss.changed if name not in _OF_A_ROW)
+    changed = tuple(name for name in miss.changed if name not in _OF_A_ROW and not name.startswith(VARIABLE + ROW))
     detail = "; ".join(details.get(name) or f"{part_title(name)} changed" for name in changed)
     reason = Miss("changed", detail, changed) if changed else _NEW
     return answer._replace(outcome=answer.outcome._replace(miss=reason))
