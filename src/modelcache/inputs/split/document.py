@@ -41,3 +41,22 @@ def with_answers(document: Document, fitted: Sequence[str | None]) -> str:
             parts += document.text[position : piece.start], answer
             position = piece.end
     return "".join([*parts, document.text[position:]])
+
+
+class _Whole:
+    def __init__(self, text: str, pieces: Sequence[Piece]) -> None:
+        self.text = text
+        self.pieces = pieces
+
+    def fit(self, piece: Piece, reply: str) -> str:
+        return reply.strip("\n")
+
+    def words(self, piece: Piece) -> str:
+        return piece.text
+
+
+def whole(text: str, path: str) -> Document:
+    """A file that no mode fits, as one piece, less the line ends around it. A blank file has none."""
+    words = text.strip("\n")
+    start = len(text) - len(text.lstrip("\n"))
+    return _Whole(text, [Piece(words, start, start + len(words))] if words.strip() else [])

@@ -1,0 +1,141 @@
+"""Markdown and MDX as pieces: paragraphs, headings, list items, cells, and the front matter's title and description."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from urllib.parse import unquote
+
+from modelcache.base.errors import ContractError
+from modelcache.inputs.split.document import Document, Piece
+from modelcache.inputs.split.markdown import fitting, front_matter
+from modelcache.inputs.split.markdown.blocks import Span, defined_labels, spans
+from modelcache.inputs.split.markdown.shadow import Shadow
+from modelcache.inputs.split.markdown.syntax import has_words, labels_in, unwrapped, with_labels
+
+_LONGEST_CONTEXT = 60
+_HARD_BREAK = re.compile(r"(?:(?<! )  ++|(?<!\\)\\)\n")
+_ANCHOR = re.compile(r'<a id="[^"<>]*+"></a>\Z')
+_LINK_ON_PAGE = re.compile(r"""#(?:(?<=\]\(#)|(?<=\]: #)|(?<=href=["']#))([\w%-]++)""")
+_ID = re.compile(r"""(?:\{:? ?#|\{/\* ?#?| (?:id|name)=["'])([\w-]++)""")
+_NOT_IN_SLUG = re.compile(r"\]\([^()]*+\)|<[^<>]*+>|[^\w -]")
+
+
+def split(text: str, path: str) -> Document:
+    return MarkdownPage(text, path.lower().endswith(".mdx"))
+
+
+class MarkdownPage:
+    def __init__(self, text: str, is_mdx: bool) -> None:
+        self.text = text
+        self._is_mdx = is_mdx
+        self._spans: dict[int, Span] = {}
+        body = front_matter.length(text)
+        shadow = Shadow(text, body, is_mdx)
+        self._labels = defined_labels(text, shadow)
+        fields = list(front_matter.fields(text[:body]))
+        title = next((words[:_LONGEST_CONTEXT] for name, words, _, _ in fields if name == "title"), "")
+        context: tuple[str, ...] = (title,) if title else ()
+        pieces = []
+        for _, words, start, end in fields:
+            if has_words(words):
+                pieces.append(Piece(words, start, end, context=context))
+                self._spans[start] = Span(start, end, "field")
+        for span in spans(text, shadow):
+            words = self._words(span)
+            if span.kind == "heading":
+                title = title or words[:_LONGEST_CONTEXT]
+                context = (title,)
+            if has_words(words):
+                pieces.append(Piece(words, span.start, span.end, "", "", context))
+                self._spans[span.start] = span
+            if span.kind == "heading" and words[:_LONGEST_CONTEXT] != title:
+                context = (title, words[:_LONGEST_CONTEXT])
+        self.pieces: Sequence[Piece] = pieces
+
+    def words(self, piece: Piece) -> str:
+        return piece.text
+
+    def fit(self, piece: Piece, reply: str) -> str:
+        old, span = self.text[piece.start : piece.end], self._spans[piece.start]
+        if reply == piece.text or (new := "\n".join(fitting.lines_of(reply, piece.text))) == piece.text:
+            return old
+        if span.kind == "field":
+            return front_matter.written(new, old)
+        if "[" in piece.text:
+            new = self._with_same_labels(new, piece.text)
+        new = fitting.with_same_markup(new, piece.text, self._is_mdx)
+        if span.kind == "paragraph":
+            return self._as_paragraph(new, piece, span)
+        new = fitting.without_last_escape(new)
+        if span.kind == "cell":
+            new = re.sub(r"(?<!\\)((?:\\\\)*)\|", r"\1\\|", new) if "|" in new else new
+        elif span.kind == "title":
+            return self._as_title(new, piece)
+        elif new.endswith("#"):
+            new = re.sub(r"(?<!\S)#++\Z", r"\\\g<0>", new)
+        # An underlined heading starts its line, and so may a row's first cell.
+        if not (self._before(piece).rstrip().endswith(("#", "|"))):
+            new = fitting.inside_paragraph(new, piece.text, is_html=False)
+        return new + self._anchor(old, new) if span.kind == "heading" else new
+
+    def _words(self, span: Span) -> str:
+        words = self.text[span.start : span.end]
+        if "\n" in words:
+            if span.quotes:
+                words = re.sub(rf"\n(?:[ \t]*+>){{1,{span.quotes}}}", "\n", words)
+            lines = _HARD_BREAK.split(words) if span.kind == "paragraph" else [words]
+            words = "\n".join(filter(None, (unwrapped(line.split("\n")).strip() for line in lines)))
+        elif "  " in words:
+            words = unwrapped([words])
+        if span.kind == "heading":
+            words = _ANCHOR.sub("", words).rstrip()
+        return with_labels(words, self._labels) if self._labels and "[" in words else words
+
+    def _before(self, piece: Piece) -> str:
+        return self.text[self.text.rfind("\n", 0, piece.start) + 1 : piece.start]
+
+    def _with_same_labels(self, new: str, source: str) -> str:
+        if not self._labels and "[^" not in source:
+            return new
+        if lost := labels_in(source, self._labels) - labels_in(new, self._labels):
+            raise ContractError(f"it lacks or has changed the label [{min(lost)}], which must be copied exactly")
+        return new
+
+    def _as_paragraph(self, new: str, piece: Piece, span: Span) -> str:
+        if new[0].isupper() and "\n" not in new and new[-1] != "\\":
+            return new
+        is_html = self.text[max(0, piece.start - 200) : piece.start].rstrip(" \t").removesuffix("\n").endswith(">")
+        # The whole is tested first, as a link's definition may take several lines.
+        lines = fitting.inside_paragraph(new, piece.text, is_html and not span.quotes).split("\n")
+        lines[1:] = (
+            fitting.inside_paragraph(line, source, is_html and not span.quotes)
+            for line, source in zip(lines[1:], piece.text.split("\n")[1:], strict=True)
+        )
+        if len(lines) == 1:
+            return fitting.without_last_escape(lines[0])
+        old = self.text[piece.start : piece.end]
+        # The source's own break, with the markers and the indentation of the line after it.
+        breaks = re.search(rf"{_HARD_BREAK.pattern}(?:[ \t]*+>){{0,{span.quotes}}}[ \t]*+", old)
+        return (breaks[0] if breaks else " ").join(map(fitting.without_last_escape, lines))
+
+    def _as_title(self, new: str, piece: Piece) -> str:
+        closing = self.text[piece.end : piece.end + 1]
+        if closing == "]" and new.count("[") != new.count("]"):
+            return re.sub(r"\\?([\[\]])", r"\\\1", new)
+        return new.replace('"', "&quot;") if closing == '"' else new
+
+    def _anchor(self, old: str, new: str) -> str:
+        """A heading's ID comes from its words, so links to it on the page need the old one written out."""
+        if own := _ANCHOR.search(old):
+            return own[0]
+        slug = _slug(old)
+        return f'<a id="{slug}"></a>' if slug in self._linked_headings and slug != _slug(new) else ""
+
+    @cached_property
+    def _linked_headings(self) -> set[str]:
+        linked = {unquote(target) for target in _LINK_ON_PAGE.findall(self.text)}
+        return linked and linked - set(_ID.findall(self.text))
+
+
+def _slug(heading: str) -> str:
+    return _NOT_IN_SLUG.sub("", heading.lower()).replace(" ", "-")
