@@ -6,6 +6,9 @@ import random
 import pytest
 
 from modelcache.inputs.halves import cut_in_two
+from modelcache.masking.labels import Labels
+from modelcache.masking.placeholders import Placeholders
+from modelcache.masking.secrets import SecretScanner
 from support.repository import Repository
 
 
@@ -72,8 +75,15 @@ def test_cutting_again_and_again_ends_with_every_changed_line_once(diff, name, t
     assert {lines[0] for _, lines in parts} == {file[1][0]}
 
 
-def test_a_private_key_is_never_cut(diff):
+def test_no_part_shows_a_line_of_a_private_key(diff):
     body = base64.encodebytes(random.Random(1).randbytes(600)).decode()
     file = diff("key.txt", f"one\n-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\ntwo\n")
-    holding = [lines for _, lines in smallest_parts(file) if any(text[1:] in body.split() for text, _ in lines)]
-    assert len(holding) == 1
+    parts = smallest_parts(file)
+    shown = "".join(Placeholders(SecretScanner({})).mask(Labels([part], ()).text, "a part") for part in parts)
+    assert len(parts) > 2 and not [line for line in body.split() if line in shown]
+
+
+def test_a_password_stays_with_the_name_that_gives_it_away(diff):
+    value = "Tr0ub4dor-and-3"
+    assert cut_in_two(diff("cart.py", source({3: f'login(password="{value}")', 30: f'"{value}"'}))) is None
+    assert cut_in_two(diff("cart.py", source({3: f'login(password="{value}")', 30: '"other"'})))

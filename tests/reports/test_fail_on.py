@@ -3,6 +3,7 @@
 import pytest
 
 from support import fake_secrets
+from support.gate import GateProcess
 from support.model_server import Response
 from support.reviewing import Branch, find_bugs
 
@@ -37,6 +38,16 @@ def test_a_file_without_an_answer_never_gives_a_code_that_ci_allows(project, bra
     model.default = reply
     result = project.run("builtin:review", "--diff", *flags, "--fail-on", "blocker", exits=code)
     assert "--fail-on blocker: " in result.stderr and "no answer" in result.stderr
+
+
+def test_the_gate_changes_nothing(project, branch, model):
+    with GateProcess(project) as gate:
+        env = {"GATE_URL": gate.url}
+        assert "a.py:20" in project.run(*REVIEW, "--fail-on", "major", env=env, exits=7).stderr
+        project.run(*REVIEW, "--fail-on", "blocker", env=env)
+        branch.edit("b.py", 1, "changed")
+        model.default = QUOTA
+        assert "no answer for b.py" in project.run(*REVIEW, "--fail-on", "blocker", env=env, exits=7).stderr
 
 
 def test_a_file_that_cannot_be_shown_fails_unless_it_is_media_or_excluded(project, branch):

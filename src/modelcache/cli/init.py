@@ -61,7 +61,7 @@ INSTRUCTIONS = """
 #   modelcache run {path} {flags}
 #
 # The job for .gitlab-ci.yml needs those two as CI/CD variables, and MODELCACHE_PACKAGE: the wheel or git URL
-# that pip installs modelcache from.
+# that pip installs modelcache from. It installs in every run; the component in docs/gitlab.md keeps its copy.
 modelcache-{name}:
   image: python:3.12
 {when}  variables:

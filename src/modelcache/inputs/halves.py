@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from modelcache.base.digests import digest
 from modelcache.inputs.canonical import GAP, NO_NEWLINE
 from modelcache.inputs.outline import enclosing_lines
-from modelcache.masking.labels import NumberedFile
+from modelcache.masking.labels import Labels, NumberedFile
 from modelcache.masking.secrets import SecretScanner
 
 Lines = Sequence[tuple[str, int]]
@@ -30,14 +30,14 @@ def cut_in_two(file: NumberedFile) -> tuple[NumberedFile, NumberedFile] | None:
         return None
     between_hunks = list(_between_hunks(lines, changed))
     places = between_hunks or [at for at in range(changed[0] + 1, changed[-1] + 1) if lines[at] != NO_NEWLINE]
-    scanner = SecretScanner({})
-    secrets = _secrets(scanner, lines)
+    masked = _masked(path, lines)
     for place in _best_first(lines, places, inside_hunk=not between_hunks)[:_MAX_TRIES]:
         # Without the mark, a model would report that the code breaks off.
         first = [*lines[:place], *([] if between_hunks else [(GAP, 0)])]
         second = _from(path, lines, place)
         # Half a private key, or a password without its name, might not be known for a secret.
-        if not secrets or secrets <= _secrets(scanner, first) | _secrets(scanner, second):
+        counts = (pair for part in (first, second) for pair in _masked(path, part).items())
+        if all(count >= masked.get(line, 0) for line, count in counts):
             return (path, first), (path, second)
     return None
 
@@ -98,6 +98,14 @@ def _is_content(line: tuple[str, int]) -> bool:
     return line[0].startswith(("+", "-", " ")) or line == NO_NEWLINE
 
 
-def _secrets(scanner: SecretScanner, lines: Lines) -> set[str]:
-    text = "\n".join(text for text, _ in lines)
-    return {text[start:end] for start, end, _ in scanner.find(text)}
+def _masked(path: str, lines: Lines) -> dict[tuple[str, int], int]:
+    """How many characters of each line belong to a secret. A line goes by its text without the sign, and its number."""
+    shown = Labels([(path, lines)], ()).text
+    is_secret = bytearray(len(shown))
+    for start, end, _ in SecretScanner({}).find(shown):
+        is_secret[start:end] = b"\1" * (end - start)
+    ends = accumulate(len(line) + 1 for line in shown.split("\n"))
+    return {
+        (text[1:], number): is_secret.count(1, end - len(text), end - 1)
+        for (text, number), end in zip(lines, ends, strict=True)
+    }
