@@ -7,7 +7,8 @@ import signal
 
 import pytest
 
-from modelcache.cli.rows_asking import CHUNK_ROWS
+from modelcache.cli.rows_spool import CHUNK_ROWS
+from support.gate import GateProcess
 from support.model_server import completion
 
 SCHEMA = {
@@ -174,7 +175,7 @@ def test_a_dry_run_gives_each_rows_key_and_writes_nothing(rows, project, model):
 
 def test_a_stopped_run_delivers_what_it_has(rows, project, model):
     rows("text\ntea\n")
-    project.write("t.csv", "text\nmilk\nrum\ntea\n")
+    project.write("t.csv", "text\nmilk\n" + "".join(f"{n}\n" for n in range(CHUNK_ROWS + 1)) + "tea\nmilk\n")
 
     def stop_first(request):
         process.send_signal(signal.SIGTERM)
@@ -183,5 +184,14 @@ def test_a_stopped_run_delivers_what_it_has(rows, project, model):
 
     model.script(stop_first)
     with project.start("run", "label.json", "--split", "rows", "--input", "t.csv", "--jobs", "1") as process:
+        table = process.stdout.read().decode()
         assert process.wait(60) == 130
-        assert column(process.stdout.read().decode(), "label") == ["MILK", "", "TEA"]
+    assert column(table, "label") == ["MILK", *[""] * (CHUNK_ROWS + 1), "TEA", "MILK"]
+    assert set(column(table, "error")[1:-2]) == {"the run was stopped; run again to go on from here"}
+
+
+def test_through_a_gate_a_cold_runner_pays_nothing(rows, project, model):
+    with GateProcess(project) as gate:
+        for number, flags in enumerate([(), (), ("--pack",), ("--pack",)]):
+            assert rows(TABLE, "--cache-dir", f"runner{number}", *flags, env={"GATE_URL": gate.url}).stdout == ANSWERED
+    assert model.calls == 3

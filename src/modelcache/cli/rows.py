@@ -119,7 +119,8 @@ class _RowsRun:
     def _read(self) -> Iterator[Row]:
         columns, positions = reply_columns(self._run.prompt.schema, self._flags.field), count()
         for number, (source, name) in enumerate(zip(self._sources, self._names, strict=True)):
-            opened = nullcontext(sys.stdin.buffer) if source == "-" and sys.stdin else open_input(source)
+            is_piped = source == "-" and sys.stdin
+            opened = nullcontext(sys.stdin.buffer) if is_piped else open_input(os.devnull if source == "-" else source)
             with opened as stream, open_table(stream, name, self._flags.encoding, columns) as table:
                 _check_columns(self._run, table, name)
                 self._tables.append(table)

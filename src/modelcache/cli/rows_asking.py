@@ -1,22 +1,17 @@
 """Answering rows a chunk at a time. All are looked up before any is asked, so scattered misses share calls."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, TemplateError, UsageError
 from modelcache.cache.outcome import VARIABLE, Miss, Outcome, part_title
 from modelcache.cli import status
-from modelcache.cli.rows_spool import Row, Spool
+from modelcache.cli.rows_spool import Row, Spool, in_chunks
 from modelcache.inputs.item import Value
 from modelcache.run.answer import Answer
 from modelcache.run.question import Question
 from modelcache.run.runner import Run, _shared
 from modelcache.run.template import ROW
-
-T = TypeVar("T")
-
-CHUNK_ROWS, CHUNK_CHARACTERS = 1000, 2_000_000
 
 _OF_A_ROW = (f"{VARIABLE}row", f"{VARIABLE}input")
 _NEW = Miss("new", "no entry for this row")
@@ -43,7 +38,7 @@ class Asker:
     def look_up(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Answer]]:
         """Spool each row with its hit, miss or fault, and yield those that are not blank."""
         run = self._run
-        for chunk in _chunks(rows, lambda row: row):
+        for chunk in in_chunks(rows, lambda row: row.record.text):
             for row in chunk:
                 if row.record.fields is None and not row.record.fault:
                     self._spool.put(row, None)
@@ -92,7 +87,9 @@ class Asker:
     def _waiting_chunks(self) -> Iterator[list[Row]]:
         """Make the questions of the misses again, and leave them in the run."""
         run = self._run
-        for chunk in _chunks(self._spool.take_waiting(), lambda pair: pair[0]):
+        for waiting in in_chunks(self._spool.take_waiting(), lambda pair: pair[0].record.text):
+            why = run.context.budget.why_stopped
+            chunk = self._give_up(waiting, why) if why else waiting
             self._look_up(rows := [row for row, _ in chunk])
             for position, (question, miss) in run.misses.items():
                 # The first reason stands, since this run's own answers have changed what the ledger would say.
@@ -100,6 +97,20 @@ class Asker:
                 asked = None if question.policy.uncacheable else self._spool.asked(miss.key)
                 run.answers[position] = Answer(question, _shared(question, miss, asked) if asked else miss)
             yield rows
+
+    def _give_up(self, chunk: list[tuple[Row, Outcome]], why: ModelcacheError) -> list[tuple[Row, Outcome]]:
+        """End the misses at once, as a stopped job has little time. The rest may yet share a call that was made."""
+        error = type(why)(str(why))
+        error.was_asked = False
+        ended, rest = [], []
+        for row, outcome in chunk:
+            if not outcome.needs_call or self._spool.asked(outcome.key):
+                rest.append((row, outcome))
+            else:
+                ended.append(outcome._replace(error=error))
+                self._keep(row, Answer(None, ended[-1]))
+        self._run.backend.record(ended)
+        return rest
 
     def _keep(self, row: Row, answer: Answer, is_old: bool = False) -> None:
         version = answer.outcome.reply.model if is_old and answer.outcome.reply else None
@@ -148,16 +159,3 @@ def _with_true_reason(answer: Answer) -> Answer:
     detail = "; ".join(details.get(name) or f"{part_title(name)} changed" for name in changed)
     reason = Miss("changed", detail, changed) if changed else _NEW
     return answer._replace(outcome=answer.outcome._replace(miss=reason))
-
-
-def _chunks(things: Iterable[T], row_of: Callable[[T], Row]) -> Iterator[list[T]]:
-    chunk: list[T] = []
-    size = 0
-    for thing in things:
-        chunk.append(thing)
-        size += len(row_of(thing).record.text)
-        if len(chunk) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

@@ -5,7 +5,6 @@ import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
 
 from modelcache.base import jsontext
 from modelcache.base.contract import Schema
@@ -13,12 +12,12 @@ from modelcache.base.errors import ModelcacheError, ReplyError, UsageError
 from modelcache.base.files import TEMPORARY_SUFFIX
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
+from modelcache.cli.rows_spool import in_chunks
 from modelcache.inputs.split.rows_table import RESPONSE
 from modelcache.run.answer import Answer
 
 # With one of these, a reply may have fields that `properties` does not name.
 _OPENS_AN_OBJECT = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
-_TEXTS_IN_A_PRINT = 100
 
 
 def reply_columns(contract: Schema, field: str | None) -> list[str] | str:
@@ -50,8 +49,7 @@ def deliverable(answer: Answer, field: str | None, goes_to_file: bool) -> Outcom
 
 
 def print_all(texts: Iterable[str], is_json: bool) -> None:
-    texts = iter(texts)
-    while some := list(islice(texts, _TEXTS_IN_A_PRINT)):
+    for some in in_chunks(texts, str):
         console.print_text("".join(some), is_json=is_json)
 
 

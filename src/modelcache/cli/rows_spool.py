@@ -2,11 +2,15 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.split.rows_table import Record
+
+T = TypeVar("T")
+
+CHUNK_ROWS, CHUNK_CHARACTERS = 1000, 2_000_000
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -78,6 +82,19 @@ class Spool:
     def asked(self, key: str) -> Outcome | None:
         found = self._database.execute("SELECT outcome FROM asked WHERE key = ?", (key,)).fetchone()
         return _load(found[0]) if found else None
+
+
+def in_chunks(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list[T]]:
+    chunk: list[T] = []
+    size = 0
+    for thing in things:
+        chunk.append(thing)
+        size += len(text_of(thing))
+        if len(chunk) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _load(data: bytes) -> Any:
