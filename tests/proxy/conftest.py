@@ -6,6 +6,7 @@ from proxy.wire import saying
 @pytest.fixture
 def project(project, model):
     project.env |= {"ANTHROPIC_BASE_URL": model.origin, "OPENAI_API_KEY": REAL_KEY, "ANTHROPIC_API_KEY": REAL_KEY}
+    project.env["GOOGLE_GEMINI_BASE_URL"] = model.origin
     model.default = lambda request: saying("reply ", str(model.calls))(request)
     return project
 

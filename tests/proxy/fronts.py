@@ -49,7 +49,7 @@ class Exec(Front):
     """A running `modelcache exec`. Once it has ended, it has `stderr` and `code`."""
 
     def __init__(self, project, *flags, env=None):
-        self._project, self._flags, self._env = project, flags, env
+        self.project, self._flags, self._env = project, flags, env
         self._start()
 
     def __enter__(self):
@@ -70,25 +70,26 @@ class Exec(Front):
         return self
 
     def stored(self):
-        return [path.read_text(encoding="utf-8") for path in self._project.entries()]
+        return [path.read_text(encoding="utf-8") for path in self.project.entries()]
 
     def has_entry(self, response):
-        return (self._project.cache / f"{response.headers['x-modelcache-key']}.json").exists()
+        return (self.project.cache / f"{key_of(response)}.json").exists()
 
     def _start(self):
         command = ("exec", *self._flags, "--", sys.executable, "-IS", "-c", _HOLD)
-        with tempfile.NamedTemporaryFile(dir=self._project.home, delete=False) as log:
+        with tempfile.NamedTemporaryFile(dir=self.project.home, delete=False) as log:
             self._log = Path(log.name)
-            self.process = self._project.start(*command, env=self._env, stdin=subprocess.PIPE, stderr=log)
+            self.process = self.project.start(*command, env=self._env, stdin=subprocess.PIPE, stderr=log)
         self.env = json.loads(self.process.stdout.readline() or pytest.fail(self._log.read_text()))
         self.token = self.env["OPENAI_API_KEY"]
         self.urls = {protocol: self.env[f"{protocol.upper()}_BASE_URL"] for protocol in PATHS}
+        self.urls["gemini"] = self.env["GOOGLE_GEMINI_BASE_URL"]
 
 
 class Gate(Front):
     def __init__(self, server):
         self.server, self.token = server, server.token
-        self.urls = {"openai": f"{server.url}/v1", "anthropic": server.url}
+        self.urls = {"openai": f"{server.url}/v1", "anthropic": server.url, "gemini": server.url}
 
     def again(self):
         return self
@@ -99,9 +100,13 @@ class Gate(Front):
 
 @contextmanager
 def open_gate(project, config="", *flags):
-    config = f'[gate]\nmodels = ["anthropic/test-model"]\n{config}'
+    config = f'[gate]\nmodels = ["anthropic/test-model", "gemini/test-model"]\n{config}'
     with GateProcess(project, *flags, env={"GATE_TOKEN": GATE_TOKEN}, config=config) as server:
         yield Gate(server)
+
+
+def key_of(response):
+    return response.headers["x-modelcache-key"]
 
 
 def verdict(response):

@@ -51,6 +51,40 @@ def ask_anthropic(kinds):
             yield (messages.parse if "structured" in kind else messages.create)(**ask)
 
 
+def ask_responses(kinds):
+    import openai
+
+    responses = openai.OpenAI().responses
+    for kind in kinds:
+        ask = {"model": ASK["model"], "input": ASK["messages"], "max_output_tokens": 3 if "short" in kind else 200}
+        if "tools" in kind:
+            ask["tools"] = [{"type": "function", "name": "weather", "parameters": Place.model_json_schema()}]
+        if "structured" in kind:
+            ask["text_format"] = Place
+        if "streamed" in kind:
+            with responses.stream(**ask) as stream:
+                yield stream.get_final_response()
+        else:
+            yield (responses.parse if "structured" in kind else responses.create)(**ask)
+
+
+def ask_gemini(kinds):
+    from google import genai
+
+    client = genai.Client()
+    for kind in kinds:
+        config = {}
+        if "tools" in kind:
+            declaration = {"name": "weather", "parameters_json_schema": Place.model_json_schema()}
+            config["tools"] = [{"function_declarations": [declaration]}]
+        if "structured" in kind:
+            config |= {"response_mime_type": "application/json", "response_schema": Place}
+        chat, text = client.chats.create(model=ASK["model"], config=config), ASK["messages"][0]["content"]
+        replies = list(chat.send_message_stream(text)) if "streamed" in kind else [chat.send_message(text)]
+        parts = [part for reply in replies for part in reply.candidates[0].content.parts]
+        yield genai.types.Content(parts=[genai.types.Part(text="".join(part.text or "" for part in parts)), *parts])
+
+
 if __name__ == "__main__":
-    for result in {"openai": ask_openai, "anthropic": ask_anthropic}[sys.argv[1]](sys.argv[2:]):
+    for result in globals()[f"ask_{sys.argv[1]}"](sys.argv[2:]):
         print(result.model_dump_json(warnings=False))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from proxy import wire
-from proxy.fronts import both_protocols
 
 from support.llama import MODEL, one_server, serve
 from support.project import SCRIPTS
@@ -15,6 +14,7 @@ from support.real import missing
 SCRIPT = Path(__file__).with_name("sdk_script.py")
 KINDS = ("plain", "streamed", "tools", "streamed-tools", "structured", "streamed-structured")
 PLACE = '{"city": "Oslo"}'
+CALL = {"functionCall": {"name": "weather", "args": json.loads(PLACE)}, "thoughtSignature": "c2ln"}
 # One for which `llm` uses Chat Completions without being told to.
 OLDER_MODEL = ("-m", "gpt-4o-mini")
 OFFLINE = {"OPENAI_API_KEY": None, "ANTHROPIC_API_KEY": None}
@@ -31,6 +31,11 @@ def twice(project, command, count_calls, env=None):
 
 
 def scripted(protocol):
+    if protocol in ("responses", "gemini"):
+        say = wire.saying
+        tool = wire.responding(wire.function_call(PLACE)) if protocol == "responses" else wire.generating(CALL)
+        return [say("One"), say("T", "wo"), tool, tool, *[say(PLACE[:5], PLACE[5:])] * 2]
+
     def tool_stream():
         if protocol == "openai":
             call = {"index": 0, **wire.tool_call(PLACE).body["choices"][0]["message"]["tool_calls"][0]}
@@ -44,7 +49,7 @@ def scripted(protocol):
     return [wire.saying("One"), wire.saying("T", "wo"), tool, tool_stream(), *[wire.saying(PLACE[:5], PLACE[5:])] * 2]
 
 
-@both_protocols
+@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses", "gemini"])
 def test_official_sdk(project, model, protocol):
     model.script(*scripted(protocol))
     lines = twice(project, [sys.executable, SCRIPT, protocol, *KINDS], lambda: model.calls).stdout.splitlines()
@@ -94,7 +99,14 @@ def test_against_a_real_model(project, llama, client):
 
 
 @one_server
-def test_responses_api_of_a_real_model_is_passed_on(project, llama):
-    result = project.modelcache("exec", "--", *llm("What is the capital of France?"), env=llama.env("openai"))
-    assert result.stdout.strip() and "Responses API is not cached" in result.stderr
-    assert project.entries() == []
+def test_responses_api_of_a_real_model(project, llama):
+    command = [sys.executable, SCRIPT, "responses", "plain", "streamed"]
+    assert MODEL in twice(project, command, llama.tokens_generated, llama.env("openai")).stdout
+    twice(project, llm("What is the capital of France?"), llama.tokens_generated, llama.env("openai"))
+
+
+@one_server
+def test_response_that_a_real_model_cuts_off_is_not_stored(project, llama):
+    command = [sys.executable, SCRIPT, "responses", "plain-short", "streamed-short"]
+    result = project.modelcache("exec", *command, env=llama.env("openai"))
+    assert "2 misses: not stored: the reply was cut off" in result.stderr and project.entries() == []

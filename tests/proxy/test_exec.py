@@ -26,10 +26,10 @@ def test_child_gets_a_token_of_its_own_and_never_the_real_keys(project, model):
     with Exec(project, env=env) as front:
         token = front.token
         assert REAL_KEY not in json.dumps(front.env)
-        assert front.env["ANTHROPIC_API_KEY"] == front.env["ANTHROPIC_AUTH_TOKEN"] == token
+        assert front.env["ANTHROPIC_API_KEY"] == token != front.env["ANTHROPIC_AUTH_TOKEN"]
         assert front.env["OPENAI_API_BASE"] == front.urls["openai"] != model.url
         assert front.env["no_proxy"] == front.env["NO_PROXY"] == "corp.test,127.0.0.1"
-        front.post("anthropic", question())
+        front.post("anthropic", question(), {"Authorization": f"Bearer {front.env['ANTHROPIC_AUTH_TOKEN']}"})
         assert front.again().post("openai", question(), {"Authorization": f"Bearer {token}"}).status_code == 401
     assert [request.headers["authorization"] for request in model.requests] == [f"Bearer {REAL_KEY}2"]
 
@@ -136,15 +136,16 @@ def test_late_reply_is_kept_if_the_retry_fails(running, model):
 
 def test_requests_that_were_too_large_or_outlived_the_command_are_counted(project, model):
     release = threading.Event()
-    model.script(lambda _request: release.wait(60) and "Late")
+    model.script("Long", lambda _request: release.wait(60) and "Late")
     with Exec(project) as front:
-        assert front.post("openai", question("x" * 9_000_000)).status_code == 413
+        assert text_of(front.post("openai", question("x" * 9_000_000))) == "Long"
         with pytest.raises(requests.Timeout):
             front.post("openai", question(temperature=1), timeout=(60, 0.1))
-        model.wait_for_calls(1)
+        model.wait_for_calls(2)
     release.set()
-    assert "2 requests: 0 hits, 1 miss (1 uncacheable), 1 other; 1 call" in front.stderr
-    assert "over the limit" in front.stderr and "the command ended before the reply" in front.stderr
+    assert model.requests[0].body == question("x" * 9_000_000)
+    assert "2 requests: 0 hits, 1 miss (1 uncacheable), 1 other; 2 calls" in front.stderr
+    assert "over 8 MB" in front.stderr and "the command ended before the reply" in front.stderr
 
 
 def test_request_without_fields_is_only_passed_on(running):
@@ -180,7 +181,7 @@ def test_other_paths_are_forwarded_uncached_and_counted(project, model):
         assert front.request("GET", front.urls["openai"] + "/%2e%2e%2fadmin").status_code == 404
     assert [request.path for request in model.requests[:2]] == ["/v1/models?api-version=1&limit=2", "/v1/models"]
     assert model.requests[3].raw == b"\xfe1"
-    assert front.stored() == [] and "5 requests: 0 hits, 0 misses, 5 other; 5 calls" in front.stderr
+    assert front.stored() == [] and "6 requests: 0 hits, 0 misses, 5 other, 1 refused; 5 calls" in front.stderr
 
 
 def test_request_with_a_real_key_the_token_or_server_state_is_not_stored(running):
@@ -202,7 +203,9 @@ def test_offline_fails_the_command_even_if_it_swallows_the_error(project, model)
         with pytest.raises(Exception, match=r"--offline forbids.*messages changed"):
             front.sdk("openai").chat.completions.create(**question("New"))
         assert "--record-sampled" in front.post("openai", question(temperature=1)).json()["error"]["message"]
-    assert front.code == 5 and "4 requests went unanswered" in front.stderr
+    recordable, never = (line for line in front.stderr.splitlines() if "went unanswered" in line)
+    assert front.code == 5 and "1 request went" in recordable and "run once without it" in recordable
+    assert "3 requests went" in never and "can never be recorded" in never and "run once" not in never
     assert model.calls == 1
 
 

@@ -14,7 +14,8 @@ from proxy.wire import DONE, chunk, question
 from modelcache.base.errors import ModelcacheError
 from modelcache.base.jsontext import dig, text_at
 from modelcache.cache.outcome import Outcome
-from modelcache.protocols import load_protocol, streams
+from modelcache.protocols.apis import APIS, streams
+from modelcache.protocols.apis.recording import replay
 from modelcache.protocols.request import Request
 from modelcache.proxy.http_reply import EVENT_STREAM
 from modelcache.proxy.judging import judge
@@ -64,11 +65,12 @@ def damaged_streams(draw):
 def relayed(protocol, chunks):
     """What the client gets, and the reply to store, if any."""
     env = {f"{protocol.upper()}_API_KEY": REAL_KEY}
-    route, client = resolve_route(f"{protocol}/any", {}, env), Mock(token="", **{"find_secrets.return_value": []})
-    call = Request(route, "", {}, request(protocol))
+    route, client = resolve_route(f"{protocol}/any", {}, env), Mock(token="", is_gone=bool, backlog=int)
+    client.find_secrets.return_value = []
+    call = Request(route, "", {}, request(protocol), api=protocol)
     looked, guard = Outcome("", "", "", None), KeyGuard(Credentials(route, env))
     relay = Relay(call, looked, client)
-    relay.read(Stream(200, {"content-type": EVENT_STREAM}, iter(chunks)), guard)
+    relay.read(Stream(200, {"content-type": EVENT_STREAM}, iter(chunks)), guard, 0)
     try:
         stored = judge(relay, guard).value
     except ModelcacheError:
@@ -112,5 +114,5 @@ def test_damaged_stream_passes_unchanged_and_is_stored_only_if_it_replays(damage
         last = json.loads(passed.rpartition(b"data:")[2])
         assert sent.startswith(passed) and last["error"] and stored is None
     if stored is not None:
-        replayed = b"".join(load_protocol(protocol).as_stream(request(protocol), stored))
+        replayed = replay(APIS[protocol], request(protocol), True, stored)
         assert texts(protocol, replayed) == texts(protocol, sent)

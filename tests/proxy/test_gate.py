@@ -113,6 +113,11 @@ def test_schema_that_never_finishes_stalls_nobody(gate, model):
     assert checked.result().ok and "cannot be checked" in checked.result().headers["x-modelcache-detail"]
 
 
+def test_oversized_body_reaches_no_upstream(gate, model):
+    response = gate.post("openai", question("x" * 8_000_000))
+    assert (response.status_code, model.calls) == (413, 0) and "8 MB" in response.json()["error"]["message"]
+
+
 def test_large_request_and_reply_hit_too(gate, model):
     model.script("word " * 100_000)
     assert [verdict(gate.post("openai", question("word " * 100_000))) for _ in range(2)] == ["new", "hit"]

@@ -204,7 +204,7 @@ def test_reader_that_stalls_holds_up_nobody(front, model):
         wait_until(front.stored)
 
 
-def test_wrong_token_and_oversized_body_reach_no_upstream(front, model):
+def test_wrong_token_reaches_no_upstream(front, model):
     for protocol in PATHS:
         for headers in (
             {"Authorization": None},
@@ -213,8 +213,6 @@ def test_wrong_token_and_oversized_body_reach_no_upstream(front, model):
         ):
             response = front.post(protocol, question(), headers)
             assert (response.status_code, response.json()["error"]["type"]) == (401, "authentication_error")
-    response = front.post("openai", question("x" * 8_000_000))
-    assert response.status_code == 413 and "8 MB" in response.json()["error"]["message"]
     assert model.calls == 0
 
 

@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from proxy import wire
-from proxy.fronts import Exec, both_protocols, verdict
+from proxy.fronts import Exec, both_protocols, key_of, verdict
 from proxy.wire import DONE, block, chunk, event, question, stream, text_events, text_of
 
-from modelcache.protocols import streams
+from modelcache.protocols.apis import streams
+from modelcache.protocols.apis.recording import STREAM
+from support import fake_secrets
 from support.model_server import Response, completion
 
 ROLE = chunk({"role": "assistant", "content": None, "refusal": None})
@@ -120,7 +122,7 @@ def test_events_do_not_depend_on_where_reads_end(ending, cuts):
     assert list(filter(None, map(streams.parse, raw))) == [("a", "é\nx"), ("", "2")]
 
 
-def test_streams_that_are_broken_or_strange_pass_on_and_are_not_stored(front, model):
+def test_streams_that_are_broken_pass_on_and_are_not_stored(front, model):
     chunks, events = text_events("openai", "Hi"), text_events("anthropic", "Hi")
     cases = {
         "openai": [
@@ -129,22 +131,20 @@ def test_streams_that_are_broken_or_strange_pass_on_and_are_not_stored(front, mo
             [*chunks[:-2], chunk({}, "length"), DONE],
             [*chunks[:-1], wire.data({"error": {"message": "overloaded"}})],
             [ROLE, chunk({"refusal": "No"}), chunk({}, "stop"), DONE],
-            [chunk({"audio": {"data": "AAAA"}}), *chunks],
-            [chunk({}, sources=[1]), chunk({}, sources=[2]), *chunks],
+            [chunk({"content": "Hi", "channel": "final"}, "length"), DONE],
+            [*chunks[:-1], chunk({}, "length"), DONE],
             [chunk({"content": "Hi"}, "stop", index=1), DONE],
             [chunk({"content": ["Hi"]}), *chunks],
             [b"data: {not json\n\n", *chunks],
             [b"data: \xff\n\n", *chunks],
             [DONE],
-            [chunk({"content": "Hi"}, "stop", choice={"message": {"content": "Hi"}}), DONE],
             [*chunks[:-1], b"event: error\ndata: {}\n\n"],
         ],
         "anthropic": [
             events[:-1],
             [*events[:-2], event("error", error={"type": "overloaded_error"})],
             [*events[:-3], *events[-2:]],
-            [*events[:-2], event("novelty"), *events[-2:]],
-            wire.message_events(*block(0, {"type": "text", "text": "Hi"}, {"type": "novel_delta"})),
+            [*events[:-2], event("novelty"), events[-2]],
             wire.message_events(*block(0, wire.tool_use({}), {"type": "input_json_delta", "partial_json": '{"a'})),
             events[-1:],
             [*events[:-1], b"event: error\ndata: {}\n\n"],
@@ -155,6 +155,57 @@ def test_streams_that_are_broken_or_strange_pass_on_and_are_not_stored(front, mo
             model.script(stream(*pieces))
             assert front.post(protocol, question(stream=True)).content == b"".join(pieces)
             assert front.stored() == [], pieces
+
+
+def unjoinable_streams():
+    chunks, events = text_events("openai", "Hi"), text_events("anthropic", "Hi")
+    thought = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}]
+    call = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+    yield "openai", [chunk({"audio": {"data": "AAAA"}}), chunk({"audio": {"data": "BBBB"}}, "stop"), DONE]
+    yield "openai", [chunk({}, sources=[1]), b": note\r\n\r\n", chunk({}, sources=[2]), *chunks]
+    yield "openai", [chunk({"content": thought}), chunk({"content": [{"type": "text", "text": "Hi"}]}, "stop"), DONE]
+    yield "openai", [chunk({"tool_calls": [call, {**call, "id": "c2"}]}, "tool_calls"), DONE]
+    yield "anthropic", [*events[:-2], event("novelty"), *events[-2:]]
+    yield "anthropic", wire.message_events(*block(0, {"type": "text", "text": "Hi"}, {"type": "novel_delta"}))
+
+
+def test_stream_that_cannot_be_joined_replays_as_it_came_and_only_as_a_stream(front, model):
+    cases = [
+        (protocol, question(str(number), tools=wire.OPENAI_TOOLS, stream=True), b"".join(pieces))
+        for number, (protocol, pieces) in enumerate(unjoinable_streams())
+    ]
+    for protocol, body, sent in cases:
+        model.script(stream(sent))
+        assert front.post(protocol, body).content == sent
+    front.again()
+    assert [front.post(protocol, body).content for protocol, body, _ in cases] == [sent for *_, sent in cases]
+    assert model.calls == len(cases)
+
+    front.again()
+    others = [{"stream": False}, {"stream_options": {"include_usage": True}}]
+    for (protocol, body, _), other in zip(cases, others, strict=False):
+        response = front.post(protocol, {**body, **other})
+        assert "only as it came" in response.headers["x-modelcache-detail"] and "reply" in text_of(response)
+
+
+def test_stream_that_cannot_be_joined_is_checked_like_any_other(project, model):
+    secret = fake_secrets.tokens()[0][1]
+    spelled = [chunk({"notes": [{"text": piece}]}) for piece in (secret[:5], secret[5:12], secret[12:])]
+    wrong = [ROLE, call_piece(0, '{"town": 1}', id="c", type="function"), chunk({"channel": "x"}, "tool_calls"), DONE]
+    with Exec(project) as front:
+        for pieces in ([*spelled, *text_events("openai", "Hi")], wrong):
+            model.script(stream(*pieces))
+            front.post("openai", question(tools=wire.OPENAI_TOOLS, stream=True))
+    assert front.stored() == [] and "has a secret" in front.stderr and "input of weather" in front.stderr
+
+
+@pytest.mark.parametrize(
+    "told", [{"x_groq": {"usage": wire.USAGE}}, {"timings": {"prompt_n": 8, "cache_n": 3, "predicted_n": 7}}]
+)
+def test_usage_that_a_server_tells_in_its_own_way_is_replayed(running, model, told):
+    model.script(stream(ROLE, chunk({"content": "Hi"}, "stop", **told), DONE))
+    running.post("openai", question(stream=True))
+    assert usages(running, stream_options={"include_usage": True}) == [(0, 18)]
 
 
 @both_protocols
@@ -261,7 +312,8 @@ def test_reply_of_any_shape_passes_unchanged_and_replays_if_it_was_stored(runnin
         response = running.post(protocol, body)
         assert response.content == sent
         if running.has_entry(response):
-            stored.append({**body, "stream": not headers})
+            is_kept_as_it_came = STREAM in (running.project.cache / f"{key_of(response)}.json").read_text()
+            stored.append({**body, "stream": is_kept_as_it_came or not headers})
     assert 0 < len(stored) < model.calls
     running.again()
     assert {verdict(running.post(protocol, body)) for body in stored} == {"hit"}

@@ -1,4 +1,4 @@
-"""Replies in both protocols, plain and streamed, written without the product's own code."""
+"""Replies in each API, plain and streamed, written without the product's own code."""
 
 import json
 
@@ -86,10 +86,66 @@ def text_reply(protocol, text):
     return completion(text) if protocol == "openai" else message(text)
 
 
+def function_call(arguments, name="weather"):
+    return {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": name, "arguments": arguments}
+
+
+def output_message(text, id="msg_1"):
+    part = {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "message", "id": id, "role": "assistant", "status": "completed", "content": [part]}
+
+
+def responding(*output, extra_events=(), **fields):
+    """A Responses reply, which repeats the request with the server's defaults, in the request's framing."""
+
+    def reply(request):
+        body = request.body
+        echo = {name: body.get(name) for name in ("instructions", "user", "previous_response_id")}
+        echo |= {"metadata": body.get("metadata", {}), "tools": [{"strict": True, **t} for t in body.get("tools", [])]}
+        usage = {"input_tokens": 11, "output_tokens": 7, "total_tokens": 18}
+        whole = {"id": "resp_1", "object": "response", "created_at": 1, "model": "test-model-1", **echo}
+        whole |= {"status": "completed", "output": list(output), "usage": usage, **fields}
+        if not body.get("stream"):
+            return Response(whole)
+        events = [event("response.created", response={**whole, "status": "in_progress", "output": []})]
+        for index, item in enumerate(output):
+            start = {**item, "content": []} if item["type"] == "message" else item
+            events.append(event("response.output_item.added", output_index=index, item=start))
+            for part in item.get("content", ()):
+                at = {"output_index": index, "item_id": item["id"], "content_index": 0}
+                events.append(event("response.content_part.added", **at, part={**part, "text": ""}))
+                events += [event("response.output_text.delta", **at, delta=c, logprobs=[]) for c in part["text"]]
+            events.append(event("response.output_item.done", output_index=index, item=item))
+        return stream(*events, *extra_events, event(f"response.{whole['status']}", response=whole))
+
+    return reply
+
+
+def generating(*parts, finish_reason="STOP"):
+    """A Gemini reply. A stream has an event for each part."""
+
+    def whole(parts, **end):
+        content = {"role": "model", "parts": [{"text": part} if isinstance(part, str) else part for part in parts]}
+        usage = {"promptTokenCount": 11, "candidatesTokenCount": 7 if end else 0}
+        return {"candidates": [{"content": content, **end}], "usageMetadata": usage, "modelVersion": "test-model-1"}
+
+    def reply(request):
+        if ":stream" not in request.path:
+            return Response(whole(parts, finishReason=finish_reason))
+        last = whole(parts[-1:], finishReason=finish_reason)
+        return stream(*(data(whole([part])) for part in parts[:-1]), data(last))
+
+    return reply
+
+
 def saying(*pieces):
     """A reply for the scripted server, in the protocol and the framing of the request."""
 
     def reply(request):
+        if "/responses" in request.path:
+            return responding(output_message("".join(pieces)))(request)
+        if "enerateContent" in request.path:
+            return generating(*pieces)(request)
         protocol = "anthropic" if "/messages" in request.path else "openai"
         streamed = request.body.get("stream")
         return stream(*text_events(protocol, *pieces)) if streamed else text_reply(protocol, "".join(pieces))

@@ -115,7 +115,8 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        is_chunked = self.headers.get("Transfer-Encoding") == "chunked"
+        raw = b"".join(self._chunks()) if is_chunked else self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         response = self.server.model.respond(Received(self.command, self.path, headers, raw, self.client_address[1]))
         self.send_response(response.status)
@@ -127,9 +128,14 @@ class _Handler(BaseHTTPRequestHandler):
             data = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
-            self.wfile.write(data)
+            self.wfile.write(b"" if self.command == "HEAD" else data)
 
-    do_GET = do_PUT = do_DELETE = do_POST
+    do_GET = do_PUT = do_DELETE = do_HEAD = do_OPTIONS = do_POST
+
+    def _chunks(self):
+        while size := int(self.rfile.readline() or b"0", 16):
+            yield self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
 
     def _send_in_pieces(self, pieces):
         self.send_header("Transfer-Encoding", "chunked")

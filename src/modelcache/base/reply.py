@@ -20,3 +20,6 @@ class Reply(NamedTuple):
     copy_of: str = ""
     # If another cache had it: the date of the entry there, which a copy keeps so that the two expire together.
     cached_at: float | None = None
+    # The parts of `input_tokens` that the provider read from its own prompt cache, and wrote to it.
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0

@@ -24,10 +24,10 @@ from modelcache.cli import console, options
 @options.trust_committed
 @click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
 def command(words: tuple[str, ...], quiet: bool, **flags: Any) -> int:
-    """Run a command, and cache its calls to OpenAI and Anthropic.
+    """Run a command, and cache its calls to OpenAI, Anthropic and Gemini.
 
-    The command gets OPENAI_BASE_URL, ANTHROPIC_BASE_URL and keys that lead to a cache on loopback. Misses go on to the
-    base URLs and keys that were set before.
+    The command gets OPENAI_BASE_URL, ANTHROPIC_BASE_URL, GOOGLE_GEMINI_BASE_URL and keys that lead to a cache on
+    loopback. Misses go on to the base URLs and keys that were set before.
 
     \b
     Examples:

@@ -14,10 +14,12 @@ from modelcache.base.limits import MAX_REQUEST_BYTES
 from modelcache.base.units import format_size
 from modelcache.base.urls import host_of
 from modelcache.gate.config import Caller, GateConfig
+from modelcache.protocols.apis.sdks import KEY_HEADERS
 from modelcache.run.via_gate.messages import BusyError, RefusedError
 
 # A text up to this size is handled on the event loop, in about a millisecond.
 SMALL_BYTES = 32_000
+TOKEN_HEADERS = tuple(name.encode() for name in KEY_HEADERS)
 _BUDGET_BYTES = 256_000_000
 _UPLOAD_SECONDS = 30
 _FROM_ELSEWHERE = frozenset({b"origin", b"forwarded", b"x-forwarded-for"})
@@ -37,8 +39,10 @@ def authenticate(request: Request, config: GateConfig) -> Caller:
     if not config.callers:
         _refuse_browsers(headers)
         return config.default_caller
-    scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
-    for token in (bearer.strip() if scheme.lower() == b"bearer" else None, headers.get(b"x-api-key")):
+    for name in TOKEN_HEADERS:
+        token = headers.get(name, b"")
+        if name == b"authorization":
+            token = token[7:].strip() if token[:7].lower() == b"bearer " else b""
         if token and (caller := config.callers.get(digest(token.decode("latin-1")))):
             return caller
     raise RefusedError(401, "the token is missing or wrong; set GATE_TOKEN, or send 'Authorization: Bearer TOKEN'")

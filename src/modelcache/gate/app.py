@@ -14,7 +14,9 @@ from modelcache.base.errors import ModelcacheError
 from modelcache.gate.api import Api, json_response
 from modelcache.gate.compat import Compat
 from modelcache.gate.service import Gate
-from modelcache.protocols import proxied_protocols
+from modelcache.protocols.apis import APIS
+from modelcache.protocols.apis.sdks import SDKS
+from modelcache.proxy.http_reply import NO_WEBSOCKET
 from modelcache.run.via_gate.messages import RefusedError, error_fields, status_of
 
 log = logging.getLogger(__package__)
@@ -39,13 +41,15 @@ class App:
     def __init__(self, gate: Gate) -> None:
         self._gate, api = gate, Api(gate)
         posted = {"/call": api.call, "/lookup": api.lookup}
-        for name, protocol in proxied_protocols().items():
-            posted[protocol.BASE_PATH + protocol.PATH] = Compat(gate, name).respond
+        for name, served in APIS.items():
+            respond = Compat(gate, name).respond
+            posted |= {SDKS[served.provider].base_path + path: respond for path in served.paths}
         read = {"/responses/{key}": api.response, "/health": api.health, "/metrics": api.metrics}
+        paths = [(path, "POST", each) for path, each in posted.items()] + [(path, "GET", read[path]) for path in read]
+        # The router tries them in turn, so the many paths with a model in them come last.
         self._routes = [
-            Route(path, _Endpoint(respond, gate), methods=[method])
-            for method, table in (("POST", posted), ("GET", read))
-            for path, respond in table.items()
+            Route(path.replace("*", "{model:path}"), _Endpoint(respond, gate), methods=[method])
+            for path, method, respond in sorted(paths, key=lambda each: "*" in each[0])
         ]
         self._router = Router(self._routes, redirect_slashes=False)
 
@@ -56,17 +60,20 @@ class App:
         except ClientDisconnect:
             pass
         except Exception as error:
-            failure = self._as_failure(error, scope["path"])
+            failure = self._as_failure(error, scope)
             self._gate.metrics.errors.labels(status := status_of(failure)).inc()
             await json_response(error_fields(failure), status)(scope, receive, send)
         finally:
             self._gate.bodies.release(scope)
 
-    def _as_failure(self, error: Exception, path: str) -> ModelcacheError:
+    def _as_failure(self, error: Exception, scope: Scope) -> ModelcacheError:
         if isinstance(error, ModelcacheError):
             return error
+        if isinstance(error, HTTPException) and b"websocket" in dict(scope["headers"]).get(b"upgrade", b"").lower():
+            return RefusedError(426, NO_WEBSOCKET)
         if isinstance(error, HTTPException) and error.headers:
-            return RefusedError(405, f"{path[:100]} takes {' or '.join(sorted(error.headers['Allow'].split(', ')))}")
+            methods = " or ".join(sorted(error.headers["Allow"].split(", ")))
+            return RefusedError(405, f"{scope['path'][:100]} takes {methods}")
         if isinstance(error, HTTPException):
             return RefusedError(
                 404, f"there is no such path; there are {', '.join(route.path for route in self._routes)}"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
 
@@ -19,21 +20,26 @@ from modelcache.gate.config import Caller
 from modelcache.gate.flights import Effort
 from modelcache.gate.service import Gate
 from modelcache.gate.workers import Workers
+from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import JSON, HttpReply, failure, hit_reply, refusal, with_verdict
 from modelcache.proxy.misses import Proxy
+from modelcache.proxy.recovery import Turns
 from modelcache.run.via_gate.messages import BusyError, status_of
 
+_REMEMBERED_BYTES = 64_000_000
 _EFFORT = Effort(takes_any_reply=True)
 
 
 class Compat:
-    """Serves one protocol."""
+    """Serves one API."""
 
-    def __init__(self, gate: Gate, protocol: str) -> None:
-        self._gate, self._protocol, config = gate, protocol, gate.config
-        self._reader = CompatReader(config, protocol)
+    def __init__(self, gate: Gate, api: str) -> None:
+        self._gate, self._protocol, config = gate, APIS[api].provider, gate.config
+        self._reader = CompatReader(config, api)
+        config.route_ids.update(self._reader.route_ids)
+        self._turns = {namespace: Turns(_REMEMBERED_BYTES // len(gate.caches)) for namespace in gate.caches}
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 
     async def respond(self, http: HttpRequest) -> Response:
@@ -54,6 +60,7 @@ class Compat:
         gate.count(caller, outcome)
         if outcome.error:
             return _response(with_verdict(_failure(self._protocol, outcome.error), outcome))
+        self._turns[caller.namespace].note(request, outcome)
         return _response(hit_reply(request, outcome))
 
     async def _fill(self, caller: Caller, request: Request, miss: Outcome, data: bytes, token: str) -> Response:
@@ -71,6 +78,8 @@ class Compat:
             try:
                 while isinstance(piece := await parts.get(), bytes):
                     yield piece
+                if piece is not None:  # A body without its end tells the client that it broke off.
+                    raise ClientDisconnect
             finally:
                 gone.set()
 
@@ -81,10 +90,12 @@ class Compat:
             token,
             send,
             gone.is_set,
+            parts.qsize,
             spend=partial(gate.before_request, caller),
             check=partial(_check, workers),
             find_secrets=workers.find,
             ended=partial(gate.count, caller, at_once=True),
+            turns=self._turns[caller.namespace],
             failure=_failure,
         )
         fill = partial(self._proxy.fill, gate.caches[caller.namespace], request, miss, exchange, gate.lock_wait)

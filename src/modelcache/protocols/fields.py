@@ -91,11 +91,9 @@ def check_finish(reason: Any, also_finished: tuple[str, ...] = ()) -> None:
     raise ReplyError(f"the model did not finish its reply; change the prompt or the model. Finish reason: {reason}")
 
 
-def check_content(has_text: bool, calls_tools: bool, whole: bool) -> None:
-    """A client may want a tool call. A question wants text, and an empty one is repaired like any bad answer."""
-    if calls_tools and not whole:
-        raise tool_call()
-    if whole and not (has_text or calls_tools):
+def check_content(has_any: bool) -> None:
+    """For a client's own request, whose reply may call a tool in place of saying anything."""
+    if not has_any:
         raise ContractError("it is empty")
 
 

@@ -12,6 +12,8 @@ from modelcache.protocols.route import Route
 
 HEADERS: dict[str, str] = {}
 TURNS = "contents"
+CAP_PLACE = ("generationConfig", "maxOutputTokens")
+MODEL_FIELD = "modelVersion"
 NOT_THE_QUESTION = frozenset({"cacheControl", "cache_control", "labels", "serviceTier", "service_tier", "store"})
 _RENAMED = {"max_tokens": "maxOutputTokens", "stop": "stopSequences", "top_p": "topP"}
 # Every other parameter belongs in generationConfig.
@@ -74,18 +76,31 @@ def asks_for_structure(body: Json) -> bool:
 
 
 def read_reply(body: Json) -> Reply:
-    if blocked := dig(body, "promptFeedback", "blockReason"):
-        raise ReplyError(f"the provider blocked the prompt; change the prompt or the model. Reason: {blocked}")
-    if not isinstance(candidate := dig(body, "candidates", 0), dict):
-        raise fields.not_a_reply("a generateContent")
-    fields.check_finish(candidate.get("finishReason"))
-    parts = list_at(candidate, "content", "parts")
+    parts = finished_parts(body, dig(body, "candidates", 0))
     if any(dig(part, "functionCall") for part in parts):
         raise fields.tool_call()
+    return with_usage(text_of(parts), body)
+
+
+def finished_parts(body: Json, candidate: Any) -> list[Any]:
+    if blocked := dig(body, "promptFeedback", "blockReason"):
+        raise ReplyError(f"the provider blocked the prompt; change the prompt or the model. Reason: {blocked}")
+    if not isinstance(candidate, dict):
+        raise fields.not_a_reply("a generateContent")
+    fields.check_finish(candidate.get("finishReason"))
+    return list_at(candidate, "content", "parts")
+
+
+def text_of(parts: list[Any]) -> str:
+    return "".join(text_at(part, "text") for part in parts if not dig(part, "thought"))
+
+
+def with_usage(value: Any, body: Json) -> Reply:
     usage = body.get("usageMetadata")
     return Reply(
-        value="".join(text_at(part, "text") for part in parts if not dig(part, "thought")),
-        model=text_at(body, "modelVersion"),
-        input_tokens=fields.token_sum(usage, "promptTokenCount"),
-        output_tokens=fields.token_sum(usage, "candidatesTokenCount", "thoughtsTokenCount"),
+        value,
+        text_at(body, MODEL_FIELD),
+        fields.token_sum(usage, "promptTokenCount"),
+        fields.token_sum(usage, "candidatesTokenCount", "thoughtsTokenCount"),
+        cached_tokens=fields.token_sum(usage, "cachedContentTokenCount"),
     )

@@ -87,6 +87,18 @@ def read_reply(body: Json) -> Reply:
     )
 
 
+def remedy(status: int, is_too_long: bool) -> str:
+    if is_too_long:
+        return f"the prompt is too long for the context, so send less, or {MORE_CONTEXT}"
+    if status == 404:
+        return "check the model's name with `ollama list`, and that the base URL leads to Ollama's /api/chat"
+    return ""
+
+
+def version_url(route: Route) -> str:
+    return url(route, "version")
+
+
 def why_too_old(version_reply: Any) -> str:
     """Empty also if the version cannot be told: a build from source says 0.0.0, and a proxy may say nothing."""
     found = re.match(r"(\d{1,5})\.(\d{1,5})\.(\d{1,5})", text_at(version_reply, "version"))

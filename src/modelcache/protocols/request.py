@@ -41,6 +41,9 @@ class Request(NamedTuple):
     check_foreign: Callable[[Reply], None] | None = None
     # Whether it is a client's own, whose reply is kept whole.
     is_proxied: bool = False
+    # For a client's own: its name in `APIS`, or empty if it is only passed on, and whether it asks for a stream.
+    api: str = ""
+    is_streamed: bool = False
 
     def with_turn(self, role: str, text: str) -> "Request":
         return self._replace(body=body_with_turn(self, role, text))

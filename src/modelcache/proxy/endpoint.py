@@ -1,37 +1,45 @@
 """What the endpoint of `exec` does with a request: where it goes, which entry is its own, and what is counted."""
 
-import hmac
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import count
+from re import fullmatch
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import unquote
 
 from modelcache.base.contract import Schema, check_schema, check_value
 from modelcache.base.errors import CallError, UsageError
 from modelcache.base.limits import MAX_REQUEST_BYTES
-from modelcache.base.policy import Policy, why_sampled
+from modelcache.base.policy import Policy
 from modelcache.base.settings import Settings
 from modelcache.base.units import format_size
 from modelcache.base.wording import option
 from modelcache.cache.cache import Cache
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.masking.secrets import SecretScanner
-from modelcache.protocols import load_protocol
+from modelcache.protocols.apis import APIS
+from modelcache.protocols.apis.sdks import SDKS
 from modelcache.protocols.request import Request
-from modelcache.proxy.environment import Upstreams, forwarded_headers, keyed_headers, split_target
+from modelcache.protocols.route import Route
+from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, keyed_headers, passed_on_url
 from modelcache.proxy.exchange import Exchange, Part
-from modelcache.proxy.http_reply import HttpReply, hit_reply, refusal
-from modelcache.proxy.keying import keyed, read_body, why_stateful
+from modelcache.proxy.http_reply import NO_WEBSOCKET, HttpReply, hit_reply, refusal
+from modelcache.proxy.keying import Incoming, keyed, read_request
 from modelcache.proxy.numbering import Attempt, Numbers
+from modelcache.proxy.recovery import Turns
+from modelcache.proxy.summary import Summary
+from modelcache.proxy.upload import Upload
 from modelcache.upstream.budget import Budget
 
 if TYPE_CHECKING:
     from modelcache.proxy.misses import Proxy
 
 _CONNECTIONS = 32
+_REMEMBERED_BYTES = 256_000_000
+# The SDKs of OpenAI and Anthropic count their attempts in it.
+_RETRY_HEADER = "x-stainless-retry-count"
 
 
 class ExecFlags(NamedTuple):
@@ -48,12 +56,18 @@ class ExecFlags(NamedTuple):
     trust_committed: bool
 
 
+class Client(NamedTuple):
+    """The way back to whoever sent a request, as in an Exchange."""
+
+    send: Callable[[Part], None]
+    is_gone: Callable[[], bool]
+    backlog: Callable[[], int]
+
+
 class Endpoint:
     def __init__(self, words: Sequence[str], flags: ExecFlags, settings: Settings, cache: Cache) -> None:
-        self.token = "modelcache-" + os.urandom(24).hex()
+        self.upstreams, self.summary = Upstreams(settings.env), Summary()
         self.budget = Budget(flags.max_calls, flags.rpm or settings.get("rpm"))
-        # In the order in which the requests came. Those of other API paths have no key.
-        self.outcomes: dict[int, Outcome] = {}
         # The threads whose calls may still bring a reply to store.
         self.in_flight: set[threading.Thread] = set()
         # For entries and `stats`: the program and its script. Other arguments may hold anything, secrets too.
@@ -61,82 +75,90 @@ class Endpoint:
         self._policy = Policy(settings.max_age(flags.max_age), flags.refresh, flags.offline)
         self._context = {"SCHEMA_VERSION": settings.env.get("SCHEMA_VERSION"), "model_version": flags.model_version}
         self._cache, self._flags = cache, flags
-        self._upstreams, self._scanner = Upstreams(settings.env), SecretScanner(settings.env)
-        self._arrivals, self._items = count(), count(1)
+        self._scanner, self._turns = SecretScanner(settings.env), Turns(_REMEMBERED_BYTES)
+        self._items = count(1)
         self._numbers: dict[str, Numbers] = {}
 
-    def refuse(self, target: str, headers: Mapping[str, str]) -> HttpReply | None:
-        """What can be refused before the body is read. Header names are in lower case."""
-        protocol, path = split_target(target)
-        given = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key"))
-        if not any(hmac.compare_digest(value.encode(), self.token.encode()) for value in given):
-            return refusal(protocol, 401, f"use the key that `modelcache exec` put in {protocol.upper()}_API_KEY")
-        if not path or ".." in unquote(path.partition("?")[0]).replace("\\", "/").split("/"):
-            return refusal(protocol, 404, f"no such path; use the URL in {protocol.upper()}_BASE_URL")
-        return None
+    def handle(self, method: str, address: Address, headers: Mapping[str, str], body: Upload, client: Client) -> None:
+        """Answer a hit at once, and anything else from a thread of its own. Header names are in lower case."""
+        if "websocket" in headers.get("upgrade", "").lower():
+            return client.send(refusal(address.provider, 426, NO_WEBSOCKET))
+        route, token = self.upstreams.route(address, headers), self.upstreams.token
+        forwarded, api, why = forwarded_headers(headers, token), "", f"{_kind(address)} is not cached"
+        if route and method == "POST" and (api := _api_at(address)):
+            why = f"the request is over {format_size(MAX_REQUEST_BYTES)}"
+        elif not route and SDKS[address.provider].shares_keys:
+            route, own_key = self.upstreams.as_stranger(address, headers)
+            forwarded, why = forwarded | own_key, self._wrong_key(address)
+        if not (route and address.path):
+            return client.send(self._refuse(address, has_key=bool(route)))
+        data = body.whole(MAX_REQUEST_BYTES if api else 0)
 
-    def refuse_size(self, target: str, size: int) -> HttpReply:
-        why = f"the request is {size:,} bytes, over the limit of {format_size(MAX_REQUEST_BYTES)}; send less"
-        self.outcomes[next(self._arrivals)] = self._keyless(why)._replace(error=UsageError(why))
-        return refusal(split_target(target)[0], 413, why)
+        def exchange(request: str) -> Exchange:
+            ended = self.summary.arrival(request, is_retry=headers.get(_RETRY_HEADER, "0") != "0")
+            return Exchange(
+                method,
+                forwarded,
+                body if data is None else data,
+                token,
+                *client,
+                spend=self.budget.spend,
+                check=_check,
+                find_secrets=self._scanner.find,
+                ended=ended,
+                turns=self._turns,
+            )
 
-    def handle(
-        self,
-        method: str,
-        target: str,
-        headers: Mapping[str, str],
-        data: bytes,
-        send: Callable[[Part], None],
-        is_gone: Callable[[], bool],
-    ) -> None:
-        """Answer a hit at once, and anything else from a thread of its own. Neither function may block."""
-        protocol, path = split_target(target)
-        route, url = self._upstreams.resolve(protocol, path, as_bearer="x-api-key" not in headers)
-        forwarded, note = forwarded_headers(headers, self.token), partial(self._note, next(self._arrivals))
-        request = Request(route, url, keyed_headers(forwarded), {}, policy=self._policy)
-        exchange = Exchange(
-            method, forwarded, data, self.token, send, is_gone, self.budget.spend, _check, self._scanner.find, note
-        )
-        what = "the Responses API" if path.startswith("/responses") else "this API path"
-        why_not = f"{what} is not cached; only Chat Completions and Messages are"
-        if method == "POST" and url.partition("?")[0] == load_protocol(protocol).url(route).partition("?")[0]:
+        if api and data is not None:
             try:
-                return self._answer(request._replace(body=read_body(data)), exchange)
+                request = self._read(Incoming(api, address.path, address.query, keyed_headers(forwarded), data), route)
             except UsageError as error:
-                why_not = f"{error}, so it is passed on"
-        request, miss = request._replace(policy=self._policy._replace(uncacheable=why_not)), self._keyless(why_not)
-        return self._start(lambda: self._proxy.pass_on(request, miss, exchange), exchange, miss, awaited=False)
+                why = str(error)
+            else:
+                return self._answer(request, exchange(request.key))
+        policy, miss = self._policy._replace(uncacheable=why), Outcome("", self._name, "", Miss("uncacheable", why))
+        request = Request(route, passed_on_url(route, address), {}, {}, policy=policy)
+        passing = exchange(f"{method} {request.url}")
+        return self._start(lambda: self._proxy.pass_on(request, miss, passing), passing, miss, awaited=False)
 
     @cached_property
     def _proxy(self) -> "Proxy":
         from modelcache.proxy.misses import Proxy
 
-        return Proxy(self._upstreams.env, timeout=self._flags.timeout, connections=_CONNECTIONS)
+        return Proxy(self.upstreams.env, timeout=self._flags.timeout, connections=_CONNECTIONS, stands_in=True)
 
-    def _keyless(self, why: str) -> Outcome:
-        return Outcome("", self._name, "", Miss("uncacheable", why))
+    def _refuse(self, address: Address, *, has_key: bool) -> HttpReply:
+        if address.path or not has_key:
+            status, why = 401, self._wrong_key(address)
+        else:
+            status, why = 404, f"no such path; use the URL in {SDKS[address.provider].url_variables[0]}"
+        self.summary.refused(why)
+        return refusal(address.provider, status, f"the request was refused: {why}")
 
-    def _note(self, arrival: int, outcome: Outcome) -> None:
-        self.outcomes[arrival] = outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None))
+    def _wrong_key(self, address: Address) -> str:
+        names = " or ".join(self.upstreams.key_variables(address.provider))
+        return f"its key is not the one that `modelcache exec` gave the command in {names}"
+
+    def _read(self, incoming: Incoming, route: Route) -> Request:
+        note = None if self._flags.record_sampled else f"; {option('record_sampled')} would store it"
+        request = read_request(incoming, lambda model: route._replace(model=model), self._policy, note)
+        # A miss is compared with the request at the same position in the command's last run.
+        return keyed(request._replace(prompt_name=self._name, item=str(next(self._items))), **self._context)
 
     def _answer(self, request: Request, client: Exchange) -> None:
-        sampled = "" if self._flags.record_sampled else why_sampled(request.body)
-        uncacheable = why_stateful(request.body) or (
-            sampled and f"{sampled}; {option('record_sampled')} would store it"
-        )
-        # A miss is compared with the request at the same position in the command's last run.
-        policy, item = self._policy._replace(uncacheable=uncacheable), str(next(self._items))
-        request = keyed(request._replace(policy=policy, prompt_name=self._name, item=item), **self._context)
+        uncacheable = request.policy.uncacheable
         attempt = None if uncacheable else Attempt(self._numbers.setdefault(request.key, Numbers()), client)
         if attempt and attempt.number > 1:
             request = keyed(request, **self._context, repeat=attempt.number)
         exchange = attempt.exchange() if attempt else client
         (outcome,) = self._cache.lookup([request])
         if outcome.hit:
+            self._turns.note(request, outcome)
             exchange.ended(outcome)
             return exchange.send(hit_reply(request, outcome))
         # The attempt that the client gave up on still holds the lock, and waiting for it would fail its retry too.
-        wait = None if attempt and attempt.is_retry else self._flags.timeout
+        # Any other holder gets half of the time, which leaves the rest for a call.
+        wait = None if attempt and attempt.is_retry else self._flags.timeout / 2
         return self._start(
             lambda: self._proxy.fill(self._cache, request, outcome, exchange, wait),
             client,
@@ -165,6 +187,19 @@ class Endpoint:
             thread.start()
         except RuntimeError:  # The system allows no more. The client then gets a stream in one go.
             run()
+
+
+def _api_at(address: Address) -> str:
+    for name, api in APIS.items():
+        if api.provider == address.provider and any(fnmatchcase(address.path, path) for path in api.paths):
+            return name
+    return ""
+
+
+def _kind(address: Address) -> str:
+    """A path without the IDs in it, so that the summary has one line for all of its kind."""
+    steps = (step if fullmatch(r"[a-z_]{0,30}|v\d\w{0,5}", step) else "*" for step in address.path.split("/")[:6])
+    return f"{address.provider}'s {'/'.join(steps)}"
 
 
 def _check(value: Any, schema: Schema) -> None:

@@ -1,6 +1,6 @@
 """The client's side of one request that goes to the provider."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ from modelcache.base.errors import ModelcacheError
 from modelcache.cache.outcome import Outcome
 from modelcache.masking.span import Span
 from modelcache.proxy.http_reply import HttpReply, failure
+from modelcache.proxy.recovery import Turns
 
-# A reply. If it has no body, each piece of the stream follows, and then None.
-Part = HttpReply | bytes | None
+# A reply. If it has no body, each piece of that follows, and then None. An error says that the body broke off.
+Part = HttpReply | bytes | ModelcacheError | None
 
 
 class Exchange(NamedTuple):
@@ -22,11 +23,14 @@ class Exchange(NamedTuple):
 
     method: str
     headers: Mapping[str, str]
-    data: bytes
+    # In pieces only for a request that is passed on without being read.
+    data: bytes | Iterable[bytes]
     # The client's own token, which must not end up in an entry.
     token: str
     send: Callable[[Part], None]
     is_gone: Callable[[], bool]
+    # How many of the parts that were sent the client has yet to take.
+    backlog: Callable[[], int]
     # Waits for the turn of one upstream call, or raises the reason why it may not be made.
     spend: Callable[[], None]
     # Raises ContractError if the value breaks the schema, and UsageError if the schema cannot be applied.
@@ -34,6 +38,7 @@ class Exchange(NamedTuple):
     find_secrets: Callable[[str], list[Span]]
     # Called before the client can see the end of its reply and ask again.
     ended: Callable[[Outcome], None]
+    turns: Turns
     failure: Callable[[str, ModelcacheError], HttpReply] = failure
     # Held while a good reply is stored. It gives False if the entry has gone to another attempt's reply.
     storing: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(True)

@@ -6,19 +6,21 @@ from typing import NamedTuple
 from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ModelcacheError, UnansweredError, UsageError
 from modelcache.cache.outcome import Outcome
-from modelcache.protocols import proxied_protocols
+from modelcache.protocols.apis import APIS
+from modelcache.protocols.apis.recording import replay
 from modelcache.protocols.request import Request
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
+# It goes with status 426, on which a client falls back to HTTP at once.
+NO_WEBSOCKET = "WebSockets are not served; use HTTP"
+# About one connection, and so not for the next.
+HOP_HEADERS = frozenset(
+    {"connection", "proxy-connection", "proxy-authorization", "keep-alive", "upgrade"}
+    | {"content-length", "transfer-encoding", "te", "trailer"}
+)
 
 _LONGEST_HEADER = 500
-_KIND_OF_STATUS = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    429: "rate_limit_error",
-}
 
 
 class HttpReply(NamedTuple):
@@ -31,26 +33,22 @@ class HttpReply(NamedTuple):
 class UpstreamError(CallError):
     """The provider answered with an error, which the client gets as it came."""
 
-    def __init__(self, reply: HttpReply) -> None:
-        super().__init__(f"the upstream answered HTTP {reply.status}")
+    def __init__(self, reply: HttpReply, why: str = "") -> None:
+        super().__init__(f"the upstream answered HTTP {reply.status}" + (why and f": {why}"))
         self.http_reply = reply
 
 
 def hit_reply(request: Request, hit: Outcome) -> HttpReply:
     """The stored reply, as a stream if the request asks for one."""
     assert hit.reply
-    protocol, stored = proxied_protocols()[request.route.protocol], hit.reply.value
-    if request.body.get("stream"):
-        media_type, body = EVENT_STREAM, b"".join(protocol.as_stream(request.body, stored))
-    else:
-        media_type, body = JSON, jsontext.dumps(protocol.as_plain(stored)).encode()
+    body = replay(APIS[request.api], request.body, request.is_streamed, hit.reply.value)
+    media_type = EVENT_STREAM if request.is_streamed else JSON
     return HttpReply(200, {"content-type": media_type, "x-modelcache": "hit", "x-modelcache-key": hit.key}, body)
 
 
 def refusal(protocol: str, status: int, message: str, *, retry: bool = False) -> HttpReply:
     """An error of our own, in the protocol's form. Unless told not to, the SDKs retry any 409, 429 and 5xx."""
-    kind = _KIND_OF_STATUS.get(status, "invalid_request_error" if status < 500 else "api_error")
-    text = jsontext.dumps(proxied_protocols()[protocol].error_body(kind, f"modelcache: {message}"))
+    text = jsontext.dumps(APIS[protocol].error_body(status, f"modelcache: {message}"))
     headers = {"content-type": JSON, "x-should-retry": str(retry).lower()}
     return HttpReply(status, headers, text.encode(errors="backslashreplace"))
 

@@ -15,6 +15,7 @@ _PIECES = frozenset(
     | {"arguments", "partial_json", "input", "delta", "token"}
 )
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "-_+/=."
+_VISIBLE = bytes(range(0x21, 0x7F))
 _LONG_WORD, _LONGEST_KEY = 12, 4000
 
 
@@ -51,6 +52,20 @@ class KeyGuard:
                 yield from held
                 held.clear()
         yield from held
+
+    def pieces(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """For a body that is not made of events. Only an unfinished word at the end of a piece waits for the next."""
+        if not self._credentials.are_distinctive:
+            yield from chunks
+            return
+        held = b""
+        for chunk in chunks:
+            data = self._hidden(held + chunk)
+            tail = data[-_LONGEST_KEY:]
+            cut = len(data) - len(tail) + len(tail.rstrip(_VISIBLE))
+            held = data[cut:]
+            yield data[:cut]
+        yield held
 
     def _hidden(self, data: bytes) -> bytes:
         text = data.decode("latin-1")  # Keys are ASCII, and any other byte comes back as it was.

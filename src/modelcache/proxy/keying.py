@@ -1,21 +1,39 @@
-"""A client's own request, and its key."""
+"""From a client's HTTP request to a Request with its key. `exec` and the gate both come this way."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.contract import check_schema, check_value
 from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError, ModelcacheError, UsageError
-from modelcache.base.jsontext import Json, text_at
+from modelcache.base.jsontext import Json
+from modelcache.base.policy import Policy, why_sampled
 from modelcache.base.reply import Reply
+from modelcache.base.urls import add_query
 from modelcache.cache.key import canonical_text, keyed_fields, part_digest, part_value, route_id, route_parts
-from modelcache.protocols import proxied_protocols
-from modelcache.protocols.fields import SERVER_STATE, folded
+from modelcache.protocols.apis import APIS
+from modelcache.protocols.apis.api import Target
+from modelcache.protocols.apis.recording import STREAM, Recording, check_servable, replay
+from modelcache.protocols.apis.streams import split
 from modelcache.protocols.request import Request
+from modelcache.protocols.route import Route
 
 # Limits on what an entry keeps about its request, to explain later misses.
 _LONGEST_NAME, _MAX_FIELDS = 200, 100
+
+
+class Incoming(NamedTuple):
+    """A client's request to one of `APIS`, less what its front door does not take from clients."""
+
+    api: str
+    # Below the SDK's base URL.
+    path: str
+    query: str
+    # Only those that may bear on the answer.
+    headers: Mapping[str, str]
+    data: bytes
 
 
 def parse_object(data: bytes) -> Json:
@@ -28,64 +46,86 @@ def parse_object(data: bytes) -> Json:
     return body
 
 
-def read_body(data: bytes) -> Json:
-    if not (body := parse_object(data)) or not isinstance(body.get("stream"), bool | None):
-        raise UsageError('the request must have fields, and "stream" true or false if it is given')
-    return body
+def read_request(
+    incoming: Incoming, route_to: Callable[[str], Route], policy: Policy, sampled_note: str | None = ""
+) -> Request:
+    """The request, still without its key. It raises UsageError if it can have none.
 
-
-def why_stateful(body: Json) -> str:
-    for name, value in body.items():
-        if value and folded(name) in SERVER_STATE.split():
-            return f"{name} refers to state on the server, which no key can cover, so the reply is not stored"
-    return ""
+    `route_to` is given the model's name. `sampled_note` ends the reason why a sampled reply is not stored; with None,
+    such a reply is stored.
+    """
+    api = APIS[incoming.api]
+    if not (body := parse_object(incoming.data)):
+        raise UsageError("the request has no fields")
+    target = api.read_target(incoming.path, incoming.query, body)
+    route = route_to(target.model)
+    if route.model != target.model and "model" in body:
+        body["model"] = route.model
+    url = add_query(api.url(route, target), incoming.query)
+    why = api.why_stateful(body)
+    if not why and sampled_note is not None and (why := why_sampled(body)):
+        why += sampled_note
+    headers = {name: value for name, value in incoming.headers.items() if not name.startswith(api.unkeyed_headers)}
+    policy = policy._replace(uncacheable=why) if why else policy
+    return Request(route, url, headers, body, policy=policy, api=incoming.api, is_streamed=target.is_streamed)
 
 
 def keyed(request: Request, **context: Any) -> Request:
     """The request with its key. `context` is what bears on the answer without being sent."""
-    route, model = request.route, text_at(request.body, "model")[:_LONGEST_NAME]
-    hashed = Request(
-        route,
-        request.url,
-        {**request.headers, **route.headers},
-        proxied_protocols()[route.protocol].without_hints(request.body),
-        # The value stored here is a whole reply object, which `run` must never be given.
-        {**context, "proxied": route.protocol},
-    )
-    where = route_parts(route, model)
+    route, (url, body) = request.route, APIS[request.api].as_keyed(request.url, request.body)
+    # The value stored here is a whole reply object, which `run` must never be given.
+    hashed = Request(route, url, {**request.headers, **route.headers}, body, {**context, "proxied": request.api})
+    where = where_to(request.api, route)
     return request._replace(
-        route=route._replace(name=f"{route.provider}/{model}"),
+        route=route._replace(name=f"{route.provider}/{where['model']}"),
         context=hashed.context,
         key=digest(canonical_text(hashed)),
         route_id=route_id(where),
-        parts=lambda: {**where, **_parts(hashed, context)},
+        parts=lambda: {**where, **_parts(hashed, context, APIS[request.api].text_fields)},
         is_proxied=True,
+        recheck=lambda reply: check_servable(request.body, request.is_streamed, reply.value),
         check_foreign=partial(_check_foreign, request),
     )
 
 
+def where_to(api: str, route: Route) -> dict[str, str]:
+    """The parts that decide which model answers. Two APIs of one server may name its version differently."""
+    parts = route_parts(route, route.model[:_LONGEST_NAME])
+    if api != route.protocol:
+        parts["endpoint"] = APIS[api].url(route, Target(route.model))
+    return parts
+
+
 def _check_foreign(request: Request, reply: Reply) -> None:
-    protocol = proxied_protocols()[request.route.protocol]
+    api, body, stored = APIS[request.api], request.body, reply.value
+    check_servable(body, request.is_streamed, stored)
     try:
-        protocol.read_reply(reply.value, whole=True)
-        for what, value, schema in protocol.schema_uses(request.body, reply.value):
-            check_schema(schema, what)
-            check_value(value, schema)
-        list(protocol.as_stream(request.body, reply.value))
-    except (ModelcacheError, AttributeError, LookupError, TypeError) as error:
+        replies = [stored]
+        if STREAM in stored:  # It need not say what the plain reply beside it does.
+            recording = Recording(api, body)
+            for raw in split([stored[STREAM]["text"].encode()]):
+                recording.add(raw)
+            replies.append(recording.value())
+        for each in replies:
+            api.read_reply(body, each)
+            for what, value, schema in api.schema_uses(body, each):
+                check_schema(schema, what)
+                check_value(value, schema)
+        replay(api, body, request.is_streamed, stored)
+    except (ModelcacheError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ContractError(str(error) if isinstance(error, ModelcacheError) else "it is no reply") from None
 
 
-def _parts(request: Request, context: Json) -> dict[str, str]:
+def _parts(request: Request, context: Json, text_fields: tuple[str, ...]) -> dict[str, str]:
     query, body = request.url.partition("?")[2], keyed_fields(request.route, request.body)
     return {
         **({"query": part_digest(query)} if query else {}),
         "sent headers": part_digest(request.headers),
         **{name: str(value) for name, value in context.items() if value is not None},
-        **{name: part_digest(body[name]) for name in ("system", "messages") if name in body},
+        **{name: part_digest(body[name]) for name in text_fields if name in body},
         **{
             f"parameters.{name[:_LONGEST_NAME]}": part_value(value)
             for name, value in sorted(body.items())[:_MAX_FIELDS]
-            if name not in ("model", "system", "messages")
+            if name != "model" and name not in text_fields
         },
     }

@@ -1,18 +1,23 @@
 """The caching proxy's misses. They are apart because they need the `requests` library, which hits do without."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, UnansweredError, UsageError
 from modelcache.base.reply import Reply
+from modelcache.base.units import plural
 from modelcache.base.wording import option
 from modelcache.cache.cache import Cache, Results
 from modelcache.cache.outcome import Miss, Outcome
+from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange
+from modelcache.proxy.http_reply import UpstreamError
 from modelcache.proxy.judging import judge
 from modelcache.proxy.key_guard import KeyGuard
 from modelcache.proxy.privacy import why_private
+from modelcache.proxy.recovery import retire
 from modelcache.proxy.relay import Relay
 from modelcache.upstream.credentials import Credentials
 from modelcache.upstream.transport import Transport
@@ -21,16 +26,21 @@ _LONGEST_VERSION = 200
 
 
 class Proxy:
-    """Safe to share between threads."""
+    """Safe to share between threads.
 
-    def __init__(self, env: Mapping[str, str], *, timeout: float, connections: int) -> None:
-        self._env, self._timeout = env, timeout
-        self._transport = Transport(env, connections=connections)
+    With `stands_in`, it makes the calls that a local program would have made. It then trusts the CAs that the program
+    would, and `timeout` counts from the request's arrival.
+    """
+
+    def __init__(self, env: Mapping[str, str], *, timeout: float, connections: int, stands_in: bool = False) -> None:
+        self._env, self._timeout, self._stands_in = env, timeout, stands_in
+        self._transport = Transport(env, connections=connections, trusts_as_sdks=stands_in)
 
     def fill(
         self, cache: Cache, request: Request, miss: Outcome, exchange: Exchange, lock_wait: float | None
     ) -> Outcome:
         """Answer a miss. This reads a reply that can be stored to its end, whether or not the client still listens."""
+        arrived = time.monotonic()
         try:
             private = why_private([request.body, request.url], exchange, is_reply=False)
         except UsageError as error:
@@ -39,9 +49,12 @@ class Proxy:
             request = request._replace(policy=request.policy._replace(uncacheable=private))
             miss = miss._replace(miss=Miss("uncacheable", private))
         relay = Relay(request, miss, exchange)
+        if request.policy.offline and request.policy.uncacheable:
+            return relay.finish(miss._replace(error=_never_recorded(request)))
 
         def fetch(_wanted: list[int]) -> Iterator[Results]:
-            result = self._forward(relay)
+            waited = time.monotonic() - arrived if self._stands_in else 0
+            result = self._ask(cache, relay, self._timeout - waited)
             if not isinstance(result, Reply) or result.uncacheable:
                 yield {0: result}
                 return
@@ -54,21 +67,35 @@ class Proxy:
 
     def pass_on(self, request: Request, miss: Outcome, exchange: Exchange) -> Outcome:
         """For a request that has no key."""
-        relay, forbidden = Relay(request, miss, exchange), f"{option('offline')} forbids it, and it cannot be recorded"
-        result = UnansweredError(forbidden) if request.policy.offline else self._forward(relay)
+        relay, is_offline = Relay(request, miss, exchange), request.policy.offline
+        result = _never_recorded(request) if is_offline else self._forward(relay, exchange.data, self._timeout)
         return relay.finish(miss._replace(reply=result) if isinstance(result, Reply) else miss._replace(error=result))
 
-    def _forward(self, relay: Relay) -> Reply | ModelcacheError:
-        """Make the call. The relay passes the reply on, and holds back its end."""
+    def _ask(self, cache: Cache, relay: Relay, seconds: float) -> Reply | ModelcacheError:
+        """Make the call, and get past an ID that the provider has forgotten."""
+        request, exchange, deadline = relay.request, relay.exchange, time.monotonic() + seconds
+        result = self._forward(relay, exchange.data, seconds)
+        if not relay.is_forgotten():
+            return result
+        if (body := APIS[request.api].spelled_out(request.body, exchange.turns.recall)) != request.body:
+            result = self._forward(relay, jsontext.dumps(body).encode(), deadline - time.monotonic())
+        is_refused = isinstance(result, UpstreamError) and relay.status in (400, 404)
+        if is_refused and (retired := retire(cache, request)):
+            then = f"a retry of the job will ask anew for {plural(retired, 'earlier turn')}"
+            return UpstreamError(relay.plain_reply(), f"it has forgotten a replayed reply's ID; {then}")
+        return result
+
+    def _forward(self, relay: Relay, data: bytes | Iterable[bytes], seconds: float) -> Reply | ModelcacheError:
+        """Make one call. The relay passes the reply on, and holds back its end."""
         request, exchange = relay.request, relay.exchange
         try:
             credentials = Credentials(request.route, self._env)
             exchange.spend()
             started = time.monotonic()
             headers = {**exchange.headers, **request.route.headers, **credentials.headers}
-            url, guard, data = credentials.with_secret_query(request.url), KeyGuard(credentials), exchange.data
-            with self._transport.stream(exchange.method, url, headers=headers, data=data, timeout=self._timeout) as got:
-                relay.read(got, guard)
+            url, guard = credentials.with_secret_query(request.url), KeyGuard(credentials)
+            with self._transport.forward(exchange.method, url, headers=headers, data=data, timeout=seconds) as got:
+                relay.read(got, guard, started + seconds)
         except ModelcacheError as error:
             relay.broken_by = error
             return error
@@ -77,3 +104,8 @@ class Proxy:
         except ModelcacheError as error:
             return error
         return reply._replace(model=reply.model[:_LONGEST_VERSION], seconds=time.monotonic() - started)
+
+
+def _never_recorded(request: Request) -> UnansweredError:
+    why = request.policy.uncacheable
+    return UnansweredError(f"{option('offline')} forbids the call, and this exchange can never be recorded: {why}")

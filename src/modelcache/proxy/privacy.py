@@ -1,21 +1,21 @@
 """What keeps an exchange out of the cache. Nothing is masked here, since the request must arrive unchanged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.base.jsontext import list_at
+from modelcache.base.jsontext import list_at, text_at
 from modelcache.masking.emails import find_emails
 from modelcache.masking.span import compiled
+from modelcache.protocols.apis.api import OPAQUE_FIELDS
 from modelcache.protocols.fields import text_of_blocks
 from modelcache.proxy.exchange import Exchange
 
 # Keeps the end of one string from being read as the name of the next.
 _BETWEEN = "\n\0\n"
-# Images, documents and sealed thoughts: in enough base64, any short pattern turns up by chance.
-_OPAQUE_FIELDS = ("data", "url", "file_data", "signature", "encrypted_content", "encrypted_index")
-_BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{200,}+=*"
+# In enough base64, any short pattern turns up by chance.
+_BASE64 = r"(?:data:[\w/+.-]+;base64,)?[\w+/-]{200,}+=*"
 
 
 def why_private(value: Any, exchange: Exchange, *, is_reply: bool) -> str:
@@ -31,19 +31,46 @@ def has_secret(part: str, kind: str) -> str:
     return f"the {part} has a secret in it ({kind}), so the exchange is not stored"
 
 
+def joined_texts(events: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """What a stream says in each place, whether that comes in pieces or again and again. A secret may span events."""
+    places: dict[tuple[str, ...], list[str]] = {}
+    for event in events:
+        for place, text in _strings(event, (text_at(event, "type"),)):
+            places.setdefault(place, []).append(text)
+    for (*_, name), texts in places.items():
+        distinct = list(dict.fromkeys(texts))
+        # Strings that come whole are looked at one by one: joined, IDs would look like a key.
+        is_whole = len(distinct) == 1 or name in OPAQUE_FIELDS or name.lower().endswith("id")
+        if name != "obfuscation":  # It is random padding.
+            yield {name: distinct if is_whole else "".join(texts)}
+
+
+def _strings(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, place)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _strings(item, (*place, str(value.get("index", value.get("output_index"))), name))
+
+
 def _texts(value: Any, name: str) -> Iterator[str]:
     if isinstance(value, str):
-        if not (name in _OPAQUE_FIELDS and compiled(_BASE64).fullmatch(value)):
+        if not (name in OPAQUE_FIELDS and compiled(_BASE64).fullmatch(value)):
             yield value
             yield from _unescaped(value)
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item, name)
     elif isinstance(value, dict):
-        if name == "input":  # A tool's input, where a field's name may be what gives a secret away.
+        if name in ("input", "args", "response"):  # In a tool's data, a field's name may give a secret away.
             yield jsontext.dumps(value)
         if len(blocks := list_at(value, "content")) > 1:  # Citations cut a text anywhere.
             yield text_of_blocks(blocks)
+        if len(parts := list_at(value, "parts")) > 1:
+            yield "".join(text_at(part, "text") for part in parts)
         for field, item in value.items():
             yield field
             yield from _texts(item, field)

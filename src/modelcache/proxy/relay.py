@@ -1,25 +1,32 @@
 """Passes the upstream's reply on as it comes, all but its end, and keeps what is needed to store it."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from modelcache.base import jsontext
-from modelcache.base.errors import CallError, ModelcacheError, ReplyError
+from modelcache.base.errors import CallError, ModelcacheError
 from modelcache.base.jsontext import Json
+from modelcache.base.limits import MAX_REPLY_BYTES
 from modelcache.cache.outcome import Outcome
-from modelcache.protocols import proxied_protocols, streams
-from modelcache.protocols.protocol import StreamAssembler
+from modelcache.protocols.apis import APIS, streams
+from modelcache.protocols.apis.recording import TOO_LARGE, Recording
 from modelcache.protocols.request import Request
-from modelcache.protocols.streams import UnfaithfulError
 from modelcache.proxy.exchange import Exchange
-from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, ascii_headers, hit_reply, with_verdict
+from modelcache.proxy.http_reply import EVENT_STREAM, HOP_HEADERS, HttpReply, ascii_headers, hit_reply, with_verdict
 from modelcache.proxy.key_guard import KeyGuard
 from modelcache.upstream.transport import Stream
 
-# Not `location`: a client that followed it would take its token there.
+# Not `location`: a client that followed it would take its token there, and get an answer past the cache.
 _PASSED_HEADERS = (
     *("content-type", "content-disposition", "retry-after", "x-should-retry", "request-id", "x-request-id"),
     *("x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "openai-poll-after-ms"),
 )
+_NEVER_PASSED = HOP_HEADERS | {"content-encoding", "set-cookie", "alt-svc"}
+# A reply that is only passed on keeps its Content-Length up to this size.
+_SMALL_BYTES = 1 << 16
+# How many pieces of a reply that will not be stored may wait for a slow client.
+_MAX_BACKLOG, _POLL_SECONDS = 64, 0.002
 
 
 class Relay:
@@ -27,78 +34,110 @@ class Relay:
         self.status = 0
         self.broken_by: ModelcacheError | None = None
         self.request, self._miss, self.exchange = request, miss, exchange
-        self._protocol = proxied_protocols()[request.route.protocol]
+        self._api = APIS[request.api or request.route.protocol]
         self._headers: dict[str, str] = {}
-        self._is_streaming = False
-        self._assembler: StreamAssembler | None = None
-        self._unfaithful = ""
-        self._end = b""
+        self._has_begun = self._has_events = False
+        self._recording: Recording | None = None
+        # All that the client has not been sent yet.
+        self._end = bytearray()
 
-    def read(self, stream: Stream, guard: KeyGuard) -> None:
-        self.status = stream.status
-        for name, value in stream.headers.items():
-            if name.isascii() and name.lower().startswith(_PASSED_HEADERS):
-                self._headers |= ascii_headers({name.lower(): guard.whole(value.encode()).decode()})
-        if self.status == 200 and self._headers.get("content-type", "").lower().startswith(EVENT_STREAM):
-            self._is_streaming = True
-            self._assembler = self._protocol.Assembler(self.request.body) if self.request.body else None
-            self.exchange.send(with_verdict(HttpReply(self.status, self._headers, None), self._miss))
-            self._pass_events(guard.events(streams.split(stream.chunks)))
+    def read(self, stream: Stream, guard: KeyGuard, deadline: float) -> None:
+        self.status, self._headers, self._end = stream.status, {}, bytearray()
+        for name, value in ((name.lower(), value) for name, value in stream.headers.items() if name.isascii()):
+            if self.request.api and name.startswith(_PASSED_HEADERS):
+                self._headers |= ascii_headers({name: guard.whole(value.encode()).decode()})
+            elif not self.request.api and name not in _NEVER_PASSED:
+                self._headers[name] = " ".join(guard.whole(value.encode("latin-1")).decode("latin-1").split())
+        length = stream.headers.get("content-length", "")
+        if self.exchange.method == "HEAD" and length.isdecimal():
+            self._headers["content-length"] = length
+        elif self.status == 200 and self._headers.get("content-type", "").lower().startswith(EVENT_STREAM):
+            self._has_events = True
+            self._recording = Recording(self._api, self.request.body) if self.request.api else None
+            self._pass(self._until_end(guard.events(streams.split(stream.chunks))), deadline)
+        elif self.request.api or self.status != 200 or (length.isdecimal() and int(length) <= _SMALL_BYTES):
+            self._hold(stream.chunks, guard, deadline)
         else:
-            self._end = guard.whole(b"".join(stream.chunks))
+            self._pass(guard.pieces(stream.chunks), deadline)
 
-    def reply(self) -> Json:
-        """Raises ValueError for one that could not be given back as it came."""
-        if self._unfaithful:
-            raise UnfaithfulError(self._unfaithful)
-        if self._assembler and not self._assembler.ended:
-            raise ReplyError("the stream broke off before its last event")
-        try:
-            value = self._assembler.reply() if self._assembler else jsontext.loads(self._end.decode())
-        except LookupError:
-            raise UnfaithfulError("one of its choices is missing") from None
-        if not isinstance(value, dict):
+    def value(self) -> Json:
+        """The reply as an entry would hold it. Raises ValueError for one that could not be given back as it came."""
+        if self._recording:
+            return self._recording.value()
+        if self._has_begun:
+            raise ValueError(TOO_LARGE)
+        if not isinstance(value := jsontext.loads(self._end.decode()), dict):
             raise ValueError("it is not a JSON object")
-        return value
+        return self._api.for_entry(self.request.body, value)
+
+    def is_forgotten(self) -> bool:
+        """Whether the provider has refused the request for an ID that it does not know."""
+        is_refused = self.status in (400, 404) and not (self._has_begun or self.broken_by)
+        return is_refused and self._api.is_forgotten(self.request.body, self._end.decode(errors="replace"))
 
     def plain_reply(self) -> HttpReply:
-        return HttpReply(self.status, self._headers, self._end)
+        return HttpReply(self.status, self._headers, bytes(self._end))
 
     def finish(self, outcome: Outcome) -> Outcome:
         """Send the end of the reply, now that it is stored, or all of one that took no call."""
+        self.exchange.turns.note(self.request, outcome)
         self.exchange.ended(outcome)
         send, error, miss = self.exchange.send, outcome.error, outcome.miss
-        if self._is_streaming:
-            send(self._protocol.error_event(f"modelcache: {self.broken_by}") if self.broken_by else self._end)
+        if self._has_begun:
+            if not self.broken_by:
+                send(bytes(self._end))
+            else:
+                send(self._api.error_event(f"modelcache: {self.broken_by}") if self._has_events else self.broken_by)
             send(None)
         elif self.status and not self.broken_by:
             told = miss._replace(detail=f"{miss.detail}; not stored: {error}") if miss and error else miss
             send(with_verdict(self.plain_reply(), outcome._replace(miss=told)))
         elif error and miss:
-            error = self.broken_by or type(error)(f"{error} (miss: {miss.detail})")
+            is_told = self.broken_by or miss.detail in str(error)
+            error = self.broken_by or (error if is_told else type(error)(f"{error} (miss: {miss.detail})"))
             send(with_verdict(self.exchange.failure(self.request.route.protocol, error), outcome))
         else:
             send(hit_reply(self.request, outcome))
         return outcome
 
-    def _pass_events(self, events: Iterable[bytes]) -> None:
-        for raw in events:
-            if self._is_last(raw):
-                # A read may have ended inside the last CRLF.
-                self._end = raw + b"\n" if raw.endswith(b"\r\n\r") else raw
-                return
-            self.exchange.send(raw)
-            if self.request.policy.uncacheable and self.exchange.is_gone():
-                raise CallError("the client hung up on a reply that would not be stored")
+    def _hold(self, chunks: Iterator[bytes], guard: KeyGuard, deadline: float) -> None:
+        held = bytearray()
+        for chunk in chunks:
+            held += chunk
+            if len(held) > MAX_REPLY_BYTES:
+                return self._pass(guard.pieces(chain([bytes(held)], chunks)), deadline)
+        self._end += guard.whole(bytes(held))
+        return None
 
-    def _is_last(self, raw: bytes) -> bool:
-        if self._assembler is None:
-            return False
-        try:
-            if event := streams.parse(raw):
-                self._assembler.add(event)
-        except UnfaithfulError as error:
-            self._unfaithful = self._unfaithful or str(error)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            self._unfaithful = self._unfaithful or "one of its events is malformed"
-        return self._assembler.ended
+    def _pass(self, pieces: Iterable[bytes], deadline: float) -> None:
+        exchange, recording, self._has_begun = self.exchange, self._recording, True
+        exchange.send(with_verdict(HttpReply(self.status, self._headers, None), self._miss))
+        for piece in pieces:
+            exchange.send(piece)
+            if recording and not (recording.fault or self.request.policy.uncacheable):
+                continue  # Waiting for the client would hold the entry's lock.
+            while not (is_gone := exchange.is_gone()) and exchange.backlog() > _MAX_BACKLOG:
+                if time.monotonic() > deadline:
+                    raise CallError("the client did not read the reply in time")
+                time.sleep(_POLL_SECONDS)
+            # A client may leave as soon as it has what it wants, which for other paths is no failure.
+            if is_gone and self.request.api:
+                raise CallError("the client hung up on a reply that would not be stored")
+            if is_gone:
+                return
+
+    def _until_end(self, events: Iterable[bytes]) -> Iterator[bytes]:
+        recording = self._recording
+        for raw in events:
+            if recording:
+                recording.add(raw)
+            if not (recording and recording.joiner.ended):
+                yield raw
+                continue
+            self._end += raw
+            if not recording.joiner.reads_on:
+                self._end += b"\n" * raw.endswith(b"\r\n\r")  # A read may have ended inside the last CRLF.
+                return
+            if recording.fault:
+                yield bytes(self._end)
+                self._end.clear()

@@ -3,21 +3,18 @@
 import socket
 import sys
 import threading
-from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from queue import SimpleQueue
 from selectors import EVENT_READ, DefaultSelector
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from modelcache.base.limits import MAX_REQUEST_BYTES
 from modelcache.proxy.child import NotRunnableError
-from modelcache.proxy.endpoint import Endpoint
-from modelcache.proxy.environment import split_target
+from modelcache.proxy.endpoint import Client, Endpoint
+from modelcache.proxy.environment import read_address
 from modelcache.proxy.exchange import Part
 from modelcache.proxy.http_reply import HttpReply, refusal
-
-_READ_SIZE = 1 << 16
+from modelcache.proxy.upload import FramingError, Upload
 
 
 def listen(endpoint: Endpoint) -> str:
@@ -58,30 +55,28 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        endpoint, protocol = self.server.endpoint, split_target(self.path)[0]
+        address, parts = read_address(self.path), SimpleQueue[Part]()
         headers = {name.lower(): ", ".join(self.headers.get_all(name, ())) for name in self.headers}
-        refused = endpoint.refuse(self.path, headers)
         try:
-            data, size = self._read_body(headers, 0 if refused else MAX_REQUEST_BYTES)
-        except ValueError:
-            self.close_connection = True
-            return self._send(refusal(protocol, 400, "the request's body does not match its framing"))
-        if refused or size > MAX_REQUEST_BYTES:
-            return self._send(refused or endpoint.refuse_size(self.path, size))
-        parts: SimpleQueue[Part] = SimpleQueue()
-        endpoint.handle(self.command, self.path, headers, data, parts.put, self._is_gone)
-        answer = parts.get()
-        self._send(
-            answer if isinstance(answer, HttpReply) else refusal(protocol, 500, "internal error; see its stderr")
-        )
-        if isinstance(answer, HttpReply) and answer.body is None:
+            body = Upload(self.rfile, headers)
+            client = Client(parts.put, self._is_gone, parts.qsize)
+            self.server.endpoint.handle(self.command, address, headers, body, client)
+            answer = parts.get()
+            self.close_connection |= not body.drop_rest()
+        except FramingError as error:
+            self.close_connection, answer = True, refusal(address.provider, 400, str(error))
+        if not isinstance(answer, HttpReply):
+            answer = refusal(address.provider, 500, "internal error; see its stderr")
+        self._send(answer)
+        if answer.body is None:
             while isinstance(piece := parts.get(), bytes):
                 self._send_piece(piece)
-            if self._is_chunked:
+            if piece is not None:  # A body without its end tells the client that it broke off.
+                self.close_connection = True
+            elif self._is_chunked:
                 self.wfile.write(b"0\r\n\r\n")
-        return None
 
-    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_OPTIONS = do_POST
 
     def log_message(self, format: str, *args: Any) -> None:
         """stderr belongs to the child."""
@@ -90,41 +85,18 @@ class _Handler(BaseHTTPRequestHandler):
     def _is_chunked(self) -> bool:
         return self.request_version == "HTTP/1.1"
 
-    def _read_body(self, headers: dict[str, str], limit: int) -> tuple[bytes, int]:
-        """Past the limit it is read and dropped: a client that is still sending would miss the refusal."""
-        kept, size = [], 0
-        chunked = "chunked" in headers.get("transfer-encoding", "").lower()
-        for piece in self._chunks() if chunked else self._exactly(int(headers.get("content-length", 0))):
-            if (size := size + len(piece)) <= limit:
-                kept.append(piece)
-        return b"".join(kept), size
-
-    def _exactly(self, size: int) -> Iterator[bytes]:
-        while size:
-            if size < 0 or not (piece := self.rfile.read(min(size, _READ_SIZE))):
-                raise ValueError
-            size -= len(piece)
-            yield piece
-
-    def _chunks(self) -> Iterator[bytes]:
-        while size := int(self.rfile.readline(_READ_SIZE).partition(b";")[0], 16):
-            yield from self._exactly(size)
-            self.rfile.readline(2)
-        while self.rfile.readline(_READ_SIZE).strip():  # Trailers.
-            pass
-
     def _send(self, answer: HttpReply) -> None:
         self.send_response_only(answer.status)
         for name, value in answer.headers.items():
             self.send_header(name, value)
-        if answer.body is not None:
+        if answer.body is not None and "content-length" not in answer.headers:
             self.send_header("content-length", str(len(answer.body)))
-        elif self._is_chunked:
+        elif answer.body is None and self._is_chunked:
             self.send_header("transfer-encoding", "chunked")
         if self.server.is_out_of_threads or (answer.body is None and not self._is_chunked):
             self.send_header("connection", "close")
         self.end_headers()
-        if answer.body:
+        if answer.body and self.command != "HEAD":
             self.wfile.write(answer.body)
 
     def _send_piece(self, piece: bytes) -> None:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
+from modelcache.protocols import load_protocol
 from modelcache.protocols.fields import folded
 from modelcache.protocols.request import Request
 
@@ -82,7 +83,9 @@ class Cap:
     def __init__(self, request: Request, known: KnownLimits) -> None:
         self.request, self._known = request, known
         self.limit: Limit | None = None
-        self._asked = self._tokens = _cap_in(request.body)
+        place: tuple[str, str] = getattr(load_protocol(request.route.protocol), "CAP_PLACE", ("", "max_tokens"))
+        self._holder, self._usual_name = place
+        self._asked = self._tokens = _cap_in(request.body.get(self._holder, {}) if self._holder else request.body)
         self._lowerings = 0
         for seen in known.recent():
             self._lower_to(seen.room(self._size()), seen.limit)
@@ -132,21 +135,20 @@ class Cap:
         if not LEAST_CAP <= tokens < highest:
             return False
         self._tokens, self.limit = tokens, limit
-        body = _with_cap(self.request.body, tokens)
-        self.request = self.request._replace(body=body if _cap_in(body) else {**body, "max_tokens": tokens})
+        body, holder = self.request.body, self._holder
+        settings = _with_cap(body.get(holder, {}) if holder else body, tokens, self._usual_name)
+        self.request = self.request._replace(body={**body, holder: settings} if holder else settings)
         return True
 
     def _size(self) -> int:
         return len(jsontext.dumps(self.request.body).encode())
 
 
-def _cap_in(body: dict[str, Any]) -> int:
-    """0 if the request has no cap."""
-    settings = {**body, **body.get("generationConfig", {})} if "contents" in body else body
+def _cap_in(settings: dict[str, Any]) -> int:
+    """0 if they have no cap."""
     return next((value for name, value in settings.items() if folded(name) in _CAP_FIELDS and type(value) is int), 0)
 
 
-def _with_cap(body: dict[str, Any], tokens: int) -> dict[str, Any]:
-    if "contents" in body:  # Gemini
-        return {**body, "generationConfig": _with_cap(body.get("generationConfig", {}), tokens)}
-    return {name: tokens if folded(name) in _CAP_FIELDS else value for name, value in body.items()}
+def _with_cap(settings: dict[str, Any], tokens: int, usual_name: str) -> dict[str, Any]:
+    names = [name for name in settings if folded(name) in _CAP_FIELDS]
+    return {**settings, **dict.fromkeys(names or [usual_name], tokens)}

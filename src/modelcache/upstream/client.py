@@ -22,7 +22,7 @@ from modelcache.base.reply import Reply
 from modelcache.base.retries import TryAgain, with_retries
 from modelcache.base.units import format_duration, plural
 from modelcache.base.wording import option
-from modelcache.protocols import load_protocol, ollama
+from modelcache.protocols import load_protocol
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.upstream.budget import Budget
@@ -50,7 +50,7 @@ class ModelClient:
         self._env, self._timeout, self._warn = env, timeout, warn
         self._transport = Transport(env, connections=connections)
         self._limits: dict[tuple[str, str], KnownLimits] = {}
-        self._checked_ollamas: set[str] = set()
+        self._checked_servers: set[str] = set()
 
     def complete(self, request: Request, budget: Budget, retries: int) -> Reply:
         """The request may go out with a lower cap than it has, if that is all that the server will take."""
@@ -106,7 +106,7 @@ class ModelClient:
         headers = {"content-type": "application/json", **request.headers, **credentials.headers}
         url, data = credentials.with_secret_query(request.url), jsontext.dumps(request.body).encode()
         try:
-            if route.protocol == "ollama" and (failure := self._check_ollama(route, credentials, deadline)):
+            if failure := self._check_server(route, credentials, deadline):
                 return failure
             response = self._transport.request(
                 "POST", url, headers=headers, data=data, timeout=deadline - time.monotonic()
@@ -122,18 +122,19 @@ class ModelClient:
         body = _parsed(response.body)
         return find_failure(response.status, response.headers, body) or _read(route, body, credentials)
 
-    def _check_ollama(self, route: Route, credentials: Credentials, deadline: float) -> Failure | None:
+    def _check_server(self, route: Route, credentials: Credentials, deadline: float) -> Failure | None:
         """Refuse a version that would cut the prompt. A failure is returned only if asking again may tell."""
-        if (url := ollama.url(route, "version")) in self._checked_ollamas:
+        protocol: Any = load_protocol(route.protocol)
+        if not hasattr(protocol, "version_url") or (url := protocol.version_url(route)) in self._checked_servers:
             return None
         headers, left = {**route.headers, **credentials.headers}, deadline - time.monotonic()
         response = self._transport.request("GET", credentials.with_secret_query(url), headers=headers, timeout=left)
         body = _parsed(response.body)
         if (failure := find_failure(response.status, response.headers, body)) and failure.retryable:
             return failure
-        if why := ollama.why_too_old(body):
+        if why := protocol.why_too_old(body):
             raise UnreachableError(f"{route.name}: {why}")
-        self._checked_ollamas.add(url)
+        self._checked_servers.add(url)
         return None
 
 
@@ -192,7 +193,7 @@ def _read(route: Route, body: Any, credentials: Credentials) -> Reply:
         reply = load_protocol(route.protocol).read_reply(body)
     except ModelcacheError as error:
         named = type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}")
-        if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(body)):
+        if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(route, body)):
             named.model = _quoted(model)
         raise named from None
     # Blanking the key would pass off a changed reply as the model's own.
@@ -201,8 +202,8 @@ def _read(route: Route, body: Any, credentials: Credentials) -> Reply:
     return reply._replace(model=_quoted(reply.model))
 
 
-def _reported_model(body: Any) -> str:
-    return text_at(body, "model") or text_at(body, "modelVersion")
+def _reported_model(route: Route, body: Any) -> str:
+    return text_at(body, getattr(load_protocol(route.protocol), "MODEL_FIELD", "model"))
 
 
 def _parsed(data: bytes) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from modelcache.base.errors import CallError, ContractError, RateLimitError, ReplyError, TooLongError, UnreachableError
 from modelcache.base.jsontext import dig, list_at, text_at
 from modelcache.base.wording import option
-from modelcache.protocols import ollama
+from modelcache.protocols import load_protocol
 from modelcache.protocols.fields import cut_off
 from modelcache.protocols.route import Route
 from modelcache.upstream import quotas
@@ -108,10 +108,9 @@ def remedy(failure: Failure, route: Route, *, asked_for_structure: bool) -> str:
         return f"set {WORKSPACE_VARIABLE} to a workspace that the key may use"
     if _is_bad_key(failure):
         return key_remedy(route)
-    if route.provider == "ollama" and _is_too_long(failure):
-        return f"the prompt is too long for the context, so send less, or {ollama.MORE_CONTEXT}"
-    if route.provider == "ollama" and status == 404:
-        return "check the model's name with `ollama list`, and that the base URL leads to Ollama's /api/chat"
+    own_remedy = getattr(load_protocol(route.protocol), "remedy", None)
+    if own_remedy and (advice := own_remedy(status, _is_too_long(failure))):
+        return str(advice)
     if _is_too_long(failure):
         return "the prompt is too long for this model, so send less"
     if asked_for_structure and status != 429 and _STRUCTURE.search(words):

@@ -4,30 +4,30 @@ Requests go straight to a `requests` adapter. A Session would re-read the enviro
 and read a redirect's body without a limit even when told not to follow it.
 """
 
-import os
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
-from requests.utils import DEFAULT_CA_BUNDLE_PATH, should_bypass_proxies
+from requests.utils import should_bypass_proxies
 
-from modelcache.base.errors import CallError, UsageError
+from modelcache.base.errors import CallError
 from modelcache.base.limits import MAX_REPLY_BYTES
 from modelcache.base.units import format_size
+from modelcache.upstream.certificates import own_context, sdk_context
 
 T = TypeVar("T")
 
 CONNECT_TIMEOUT = 30.0
 _LONGEST_TIMEOUT = 7 * 86400.0  # Sockets and locks take no infinite timeout.
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _HEADERS = {"user-agent": "modelcache", "accept": "application/json", "accept-encoding": "gzip, deflate"}
 
 
@@ -58,12 +58,21 @@ class Stream(NamedTuple):
 class Transport:
     """Safe to share between threads; keeps up to `connections` open to each host.
 
-    Proxies and CAs come from `env`. `extra_ca_file` is trusted in addition to those CAs.
+    Proxies and CAs come from `env`. `extra_ca_file` is trusted in addition to those CAs. `trusts_as_sdks` trusts each
+    CA that one of the providers' SDKs would.
     """
 
-    def __init__(self, env: Mapping[str, str], *, connections: int = 1, extra_ca_file: str | None = None) -> None:
+    def __init__(
+        self,
+        env: Mapping[str, str],
+        *,
+        connections: int = 1,
+        extra_ca_file: str | None = None,
+        trusts_as_sdks: bool = False,
+    ) -> None:
         self._env = env
-        self._adapter = _Adapter(env, connections, extra_ca_file)
+        tls = partial(sdk_context, env) if trusts_as_sdks else partial(own_context, env, extra_ca_file)
+        self._adapter = _Adapter(connections, tls)
         self._proxies: dict[str, dict[str, str]] = {}
         self._lock = threading.Lock()
 
@@ -87,18 +96,42 @@ class Transport:
         self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | None = None, timeout: float
     ) -> Iterator[Stream]:
         """A reply to read piece by piece. The deadline is checked between pieces, and no read waits longer than it."""
-        if timeout <= 0:
-            raise _too_late(url)
         deadline = time.monotonic() + timeout
-        timeouts = (min(timeout, CONNECT_TIMEOUT), min(timeout, _LONGEST_TIMEOUT))
-        with _translated_errors(url, deadline):
-            request = requests.Request(method, url, headers={**_HEADERS, **headers}, data=data).prepare()
-            response = self._adapter.send(request, stream=True, timeout=timeouts, proxies=self._proxies_for(url))
+        with self._send(method, url, headers, data, deadline) as response:
+            yield Stream(response.status_code, response.headers, _limited(_chunks(response, url, deadline), url))
+
+    @contextmanager
+    def forward(
+        self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | Iterable[bytes], timeout: float
+    ) -> Iterator[Stream]:
+        """Like `stream`, for bodies of any size both ways. It ends at the deadline, wherever it is waiting."""
+        deadline = time.monotonic() + (timeout := min(timeout, _LONGEST_TIMEOUT))
+        sending = in_background(lambda: self._send(method, url, headers, data, deadline))
+        try:
+            response = sending.result(timeout)
+        except TimeoutError:
+            sending.add_done_callback(lambda late: None if late.exception() else late.result().close())
+            raise _too_late(url) from None
+        watch = threading.Timer(deadline - time.monotonic(), _interrupt, [response])
+        watch.daemon = True
         with response:
-            yield Stream(response.status_code, response.headers, _chunks(response, url, deadline))
+            with suppress(RuntimeError):  # Without a thread, socket timeouts still bound each read.
+                watch.start()
+            try:
+                yield Stream(response.status_code, response.headers, _chunks(response, url, deadline))
+            finally:
+                watch.cancel()
 
     def close(self) -> None:
         self._adapter.close()
+
+    def _send(self, method: str, url: str, headers: Mapping[str, str], data: Any, deadline: float) -> requests.Response:
+        if (timeout := deadline - time.monotonic()) <= 0:
+            raise _too_late(url)
+        timeouts = (min(timeout, CONNECT_TIMEOUT), min(timeout, _LONGEST_TIMEOUT))
+        with _translated_errors(url, deadline):
+            request = requests.Request(method, url, headers={**_HEADERS, **headers}, data=data).prepare()
+            return self._adapter.send(request, stream=True, timeout=timeouts, proxies=self._proxies_for(url))
 
     def _proxies_for(self, url: str) -> dict[str, str]:
         scheme = urlsplit(url).scheme
@@ -117,10 +150,9 @@ class Transport:
 class _Adapter(HTTPAdapter):
     """Loads the CAs once, on first use. Left alone, `requests` parses the bundle again for every connection."""
 
-    def __init__(self, env: Mapping[str, str], connections: int, extra_ca_file: str | None) -> None:
+    def __init__(self, connections: int, make_context: Callable[[], ssl.SSLContext]) -> None:
         super().__init__(pool_maxsize=connections)
-        self._env = env
-        self._extra_ca_file = extra_ca_file
+        self._make_context = make_context
         self._context: ssl.SSLContext | None = None
         self._lock = threading.Lock()
 
@@ -139,12 +171,7 @@ class _Adapter(HTTPAdapter):
     def _tls(self) -> ssl.SSLContext:
         with self._lock:
             if self._context is None:
-                context = urllib3.util.create_urllib3_context()
-                variable = next((name for name in _CA_VARIABLES if self._env.get(name)), "")
-                _trust(context, self._env[variable] if variable else DEFAULT_CA_BUNDLE_PATH, variable or "certifi")
-                if self._extra_ca_file:
-                    _trust(context, self._extra_ca_file, "the server's CA file")
-                self._context = context
+                self._context = self._make_context()
             return self._context
 
 
@@ -165,23 +192,30 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return outcome
 
 
-def _trust(context: ssl.SSLContext, path: str, source: str) -> None:
-    try:
-        context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
-    except OSError as error:
-        raise UsageError(f"{source}: cannot load {path} ({error.strerror}); name a file of PEM certificates") from None
+def _interrupt(response: requests.Response) -> None:
+    with suppress(OSError, ValueError, RuntimeError):  # It may just have ended.
+        response.raw.shutdown()
 
 
 def _chunks(response: requests.Response, url: str, deadline: float) -> Iterator[bytes]:
-    size = 0
     with _translated_errors(url, deadline):
-        while chunk := response.raw.read1(65536, decode_content=True):
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                limit = format_size(MAX_REPLY_BYTES)
-                raise TransportError(f"the reply from {_address(url)} is over the limit of {limit}; ask for less")
-            if time.monotonic() > deadline:
+        while True:
+            chunk = response.raw.read1(65536, decode_content=True)
+            # Also at the end, which an interrupted reply without a length seems to have reached.
+            if time.monotonic() >= deadline:
                 raise _too_late(url)
+            if not chunk:
+                return
             yield chunk
+
+
+def _limited(chunks: Iterator[bytes], url: str) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            limit = format_size(MAX_REPLY_BYTES)
+            raise TransportError(f"the reply from {_address(url)} is over the limit of {limit}; ask for less")
+        yield chunk
 
 
 @contextmanager

@@ -1,20 +1,16 @@
-"""Streamed replies: their events, and joining those into a plain reply.
+"""Streamed replies: their events.
 
 Events are cut and written as bytes, so that a character split between two reads stays whole.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.jsontext import Json
 
 _BLANK_LINE = rb"(?:\r\n|\n|\r(?!\n)){2}"
-
-
-class UnfaithfulError(ValueError):
-    """A stream holds something that the plain reply would not give back."""
 
 
 class Event(NamedTuple):
@@ -52,18 +48,6 @@ def parse(raw: bytes) -> Event | None:
 def encode(value: Any, name: str = "") -> bytes:
     label = f"event: {name}\n" if name else ""
     return f"{label}data: {jsontext.dumps(value)}\n\n".encode(errors="backslashreplace")
-
-
-def merge_once(whole: Json, part: Mapping[str, Any]) -> None:
-    """Add fields that are not sent in pieces. One may be repeated, but what a second value would mean is unknown."""
-    for name, value in part.items():
-        known = whole.get(name)
-        if isinstance(known, dict) and isinstance(value, dict):
-            merge_once(known, value)
-        elif known is None or (known == "" and value is not None):
-            whole[name] = value
-        elif value not in (None, "", known):
-            raise UnfaithfulError(f"its field {name!r} changes on the way")
 
 
 def add_piece(whole: Json, name: str, piece: str | None) -> None:
