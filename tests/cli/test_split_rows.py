@@ -1,6 +1,7 @@
 """--split rows, through the command."""
 
 import csv
+import hashlib
 import io
 import re
 import signal
@@ -195,3 +196,16 @@ def test_through_a_gate_a_cold_runner_pays_nothing(rows, project, model):
         for number, flags in enumerate([(), (), ("--pack",), ("--pack",)]):
             assert rows(TABLE, "--cache-dir", f"runner{number}", *flags, env={"GATE_URL": gate.url}).stdout == ANSWERED
     assert model.calls == 3
+
+
+def test_through_a_gate_one_rows_repair_is_not_asked_for_another(project, model):
+    model.default = lambda request: {"label": "too long" if "rejected" in request.raw.decode() else request.prompt}
+    schema = {"type": "object", "properties": {"label": {"type": "string", "maxLength": 25}}}
+    project.write("p.json", {"prompt": "{{ row.text }}", "schema": schema})
+    with GateProcess(project) as gate:
+        command, env = ("p.json", "--split", "rows", "--jobs", "1"), {"GATE_URL": gate.url}
+        project.run(*command, stdin="text\nann@acme.io\n", env=env)
+        table = "text\ntea\nan-address-that-breaks-the-contract@acme.io\n"
+        for line in project.run(*command, "--explain-key", "--json", stdin="text\na\nb\n", env=env).json_lines:
+            assert hashlib.sha256(line["canonical"].encode()).hexdigest() == line["key"]
+        assert column(project.run(*command, stdin=table, env=env).stdout, "label") == ["tea", "too long"]

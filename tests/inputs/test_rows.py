@@ -45,6 +45,7 @@ SAVED = {
     "semicolons": (SEMICOLONS,),
     "sep line": ("\ufeffsep=;\r\n" + SEMICOLONS,),
     "TSV": (TABS, "t.tsv"),
+    "semicolons named TSV": (SEMICOLONS, "t.tsv"),
     "tabs on stdin": (TABS, "stdin"),
     "Unicode text": (TABS.encode("utf-16"), "t.txt", "utf-16"),
     "Windows": (CLEAN.encode("cp1252"), "t.csv", "cp1252"),
@@ -160,3 +161,7 @@ def test_any_text_is_one_cell(text, separator):
         [["a", text, "b"]],
         [["a", f"'{text}", "b"]],
     )
+
+
+def test_commas_in_a_tsv_file_of_one_column_are_text():
+    assert read("text\na, b\nc, d\n", "t.tsv") == [{"text": "a, b"}, {"text": "c, d"}]

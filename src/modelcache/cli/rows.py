@@ -74,7 +74,7 @@ class _RowsRun:
         # The targets for which some row has an answer, and those for which some row has none.
         self._answered: set[str | None] = set()
         self._unanswered: set[str | None] = set()
-        self._asker = Asker(run, variables, self._names, spool, self._deliverable)
+        self._asker = Asker(run, variables, self._names, spool, self._deliverable, flags.pack)
 
     def answer(self, unwritten: Unwritten, say: Callable[[str], None]) -> int:
         budget, summary = self._run.context.budget, self._summary

@@ -27,9 +27,12 @@ class Asker:
         names: Sequence[str],
         spool: Spool,
         deliverable: Callable[[Row, Answer], Outcome],
+        is_packed: bool,
     ) -> None:
         self._run, self._variables, self._names, self._spool = run, variables, names, spool
         self._deliverable, self._shared = deliverable, run.maker.share(variables)
+        # A gate's client tells its questions apart by their items. Elsewhere a name for each would swell the ledger.
+        self._names_rows = "GATE_URL" in run.context.settings.env and not is_packed
         # For each model version, the oldest hit that it gave.
         self._oldest_hits: dict[str, Answer] = {}
         self._renders = False
@@ -127,7 +130,7 @@ class Asker:
     def _question(self, row: Row) -> Question | Answer:
         """A template that fails for one row may not for the next, so that fails only the row."""
         run, name, fields = self._run, self._names[row.source], row.record.fields
-        error = UsageError(row.record.fault)
+        item, error = f"{name}:{row.record.line}" if self._names_rows else name, UsageError(row.record.fault)
         try:
             if fields is not None:
                 values: dict[str, Value] = (
@@ -135,7 +138,7 @@ class Asker:
                 )
                 if run.template.uses("input"):
                     values["input"] = jsontext.dumps(fields)
-                question = run.maker.make(self._shared, name, values)
+                question = run.maker.make(self._shared, item, values)
                 self._renders = True
                 return question
         except TemplateError as failure:
@@ -144,11 +147,11 @@ class Asker:
             self._template_error = self._template_error or error
         except UsageError as failure:
             error = failure
-        return Answer(None, Outcome("", run.prompt.name, name, None, error=error))
+        return Answer(None, Outcome("", run.prompt.name, item, None, error=error))
 
 
 def _with_true_reason(answer: Answer) -> Answer:
-    """A row has no name that lasts, so all are items of their table's name, and a miss is compared with another row.
+    """A row has no name that lasts, so a miss is compared with some other row of its table.
 
     That the two rows differ says nothing. What else differs has changed since the table was last answered.
     """

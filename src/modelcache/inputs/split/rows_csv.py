@@ -48,7 +48,7 @@ class CsvTable:
         self._lines, self._reply_fields = lines, reply_fields
         declared = re.fullmatch(r'(?i)"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', next(iter(lines), ""))
         self._declaration = declared[0] if declared else ""
-        self._dialect = _Dialect(declared[1] if declared else "\t" if is_tsv else self._likeliest_separator())
+        self._dialect = _Dialect(declared[1] if declared else self._likeliest_separator(is_tsv))
         try:
             self._survey()
         except _QuoteError:
@@ -126,11 +126,13 @@ class CsvTable:
                 f"{_STRAY_CELL}, like most rows; line {header.line} must name every column, with no title above it",
             )
 
-    def _likeliest_separator(self) -> str:
+    def _likeliest_separator(self, is_tsv: bool) -> str:
         def fit(separator: str) -> tuple[bool, float, int]:
             widths: list[int] = []
             with suppress(_QuoteError):
                 widths.extend(len(row.cells) for row in islice(self._filled_rows(_Dialect(separator)), _SAMPLE_ROWS))
+            if is_tsv and separator != "\t" and (len(set(widths)) != 1 or widths[0] == 1):
+                return False, -1, 0  # Only a perfect fit outweighs the file's name.
             if widths and widths[0] > 1:
                 return True, widths.count(widths[0]) / len(widths), widths[0]
             # A header of one cell is a title, if most rows have more. The survey then refuses the file.
