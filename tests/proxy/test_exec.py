@@ -217,6 +217,12 @@ def test_max_calls_stops_calls_but_not_hits(project, model):
     assert (statuses, front.code, model.calls) == ([200, 200, 412], 5, 2)
 
 
+def test_max_calls_does_not_promise_that_another_run_helps_what_is_never_stored(project):
+    with Exec(project, "--max-calls", "0") as front:
+        front.post("openai", question(temperature=1))
+    assert front.code == 5 and "can never be recorded: temperature" in front.stderr
+
+
 def test_record_sampled_replays_only_for_those_who_ask(project):
     with Exec(project, "--record-sampled") as front:
         assert texts(front, 2, temperature=1) == texts(front.again(), 2, temperature=1) == ["reply 1", "reply 2"]

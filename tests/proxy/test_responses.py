@@ -1,5 +1,6 @@
 """OpenAI's Responses API, under `exec` and at the gate."""
 
+import hashlib
 import json
 
 import pytest
@@ -34,6 +35,15 @@ def test_entry_has_no_prompt_or_caller_and_a_hit_shows_its_own(front, model, ext
     assert first["tools"] == [{**TOOLS[0], "strict": True}]
     (entry,) = front.stored()
     assert not [word for word in ("Zebra", "Quokka", "Tells", "city", "first-") if word in entry]
+
+
+def test_ids_and_tools_that_a_reply_repeats_do_not_keep_it_out_or_change_it(running, model):
+    call = {"type": "code_interpreter_call", "id": "ci_" + hashlib.sha256(b"1").hexdigest()[:50]}
+    model.script(responding(call, output_message("Hi"), tools=TOOLS, extra_events=[wire.event("response.novelty")]))
+    asked = {"input": [{"type": "additional_tools", "tools": TOOLS}], "stream": True}
+    post(running, **asked)
+    assert json.loads(post(running.again(), **asked).text.rpartition("data: ")[2])["response"]["tools"] == TOOLS
+    assert model.calls == 1 and "Tells" not in running.stored()[0]
 
 
 def test_sdk_helper_takes_the_replay_of_a_plain_reply(running, model):

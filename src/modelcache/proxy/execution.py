@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from modelcache.base.errors import CallError, ReplyError, StoppedError, UnansweredError, gravest
 from modelcache.base.settings import Settings
 from modelcache.base.units import plural
+from modelcache.base.wording import option
 from modelcache.cache.opening import open_cache
 from modelcache.proxy.child import Child
 from modelcache.proxy.endpoint import Endpoint, ExecFlags
@@ -48,5 +49,8 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
     # Another run would help with the first kind, and never with the second.
     for is_uncacheable in (False, True):
         if kind := [each for each in unanswered if each.miss and (each.miss.reason == "uncacheable") == is_uncacheable]:
-            fail(f"{plural(len(kind), 'request')} went unanswered: {kind[0].error}")
+            why = str(kind[0].error)
+            if is_uncacheable and not flags.offline:
+                why = f"{option('max_calls')} is spent, and this exchange can never be recorded: {kind[0].detail}"
+            fail(f"{plural(len(kind), 'request')} went unanswered: {why}")
     return code or (gravest(codes) if unanswered else 0)

@@ -16,6 +16,8 @@ from modelcache.proxy.exchange import Exchange
 _BETWEEN = "\n\0\n"
 # In enough base64, any short pattern turns up by chance.
 _BASE64 = r"(?:data:[\w/+.-]+;base64,)?[\w+/-]{200,}+=*"
+# As in `ci_06c1...`, which looks just like a key.
+_PROVIDERS_ID = r"[a-z]{2,5}_[0-9a-f]{32,64}"
 
 
 def why_private(value: Any, exchange: Exchange, *, is_reply: bool) -> str:
@@ -58,7 +60,8 @@ def _strings(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 
 def _texts(value: Any, name: str) -> Iterator[str]:
     if isinstance(value, str):
-        if not (name in OPAQUE_FIELDS and compiled(_BASE64).fullmatch(value)):
+        harmless = _BASE64 if name in OPAQUE_FIELDS else _PROVIDERS_ID if f"_{name}".endswith("_id") else ""
+        if not (harmless and compiled(harmless).fullmatch(value)):
             yield value
             yield from _unescaped(value)
     elif isinstance(value, list):

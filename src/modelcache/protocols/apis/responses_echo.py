@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.base.jsontext import Json, dig
+from modelcache.base.jsontext import Json, dig, list_at
 
 _CALLER = ("user", "safety_identifier", "metadata", "client_metadata", "prompt_cache_key")
 # Here the reply says what the server did, which may differ from what was asked.
@@ -19,12 +19,15 @@ Path = list[str | int]
 
 def without_echo(body: Json, reply: Json) -> Json:
     stored = dict(reply)
-    for name in reply.keys() & body.keys():
-        if name in _CALLER or (name in _WISHES and reply[name] == body[name]):
+    for name, value in reply.items():
+        if name in body and (name in _CALLER or (name in _WISHES and value == body[name])):
             stored[name] = {} if name == "metadata" else None
         elif name in _PROMPT:
             # The server fills in defaults, which a hit should show too. So only the request's own parts are taken out.
-            echo = _with_paths(reply[name], dict(_paths(body[name], [name])))
+            places: list[Path] = [[name]]
+            if name == "tools":  # An input item may bring more.
+                places += [["input", number, name] for number in range(len(list_at(body, "input")))]
+            echo = _with_paths(value, dict(part for place in places for part in _paths(dig(body, *place), place)))
             has_prose = any(len(text.split()) > 1 for text in jsontext.strings(echo))
             stored[name] = {_ASKED: [name]} if has_prose else echo
     return stored
