@@ -1,0 +1,213 @@
+"""What an output folder remembers: which answer each part of each page is, and so which parts a person has changed.
+
+A page's new records are appended before the page is written, and `save` forgets the old ones once the page is there.
+A run that is killed in between leaves both, and the next run sees from the page which are right.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+
+from modelcache.base.errors import UsageError
+from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends, write_atomically
+from modelcache.inputs.split.document import Document
+from modelcache.run.split.manifest.page import Page
+from modelcache.run.split.manifest.placing import Dropped
+from modelcache.run.split.manifest.records import FIRST_LINE, Pages, Record, Version, as_written, formatted, parse
+
+__all__ = ["FILE_NAME", "Dropped", "Manifest", "Page"]
+
+FILE_NAME = ".modelcache-manifest"
+
+
+class Manifest:
+    def __init__(self, folder: str) -> None:
+        self._folder = os.path.realpath(folder)
+        self._path = os.path.join(folder, FILE_NAME)
+        self._pages: Pages = {}
+        self._text = ""
+        self._seen: tuple[int, ...] = ()
+        # This run's pages: their sources, and what `finish` gave for them.
+        self._sources: dict[str, str] = {}
+        self._finished: dict[str, tuple[Version, str]] = {}
+        self._forgotten: set[str] = set()
+        if os.path.islink(self._path):
+            raise UsageError(f"{self._path} is a link; it must be an ordinary file")
+        if os.path.exists(self._path):
+            with self._locked():
+                self._load()
+
+    def page(
+        self, name: str, source_path: str, document: Document, keys: Sequence[str], read: Callable[[str], Document]
+    ) -> Page:
+        """`name` is the output's path below the folder, and `read` splits the text of an output."""
+        name = name.replace(os.sep, "/")
+        self._sources[name] = self._from_folder(source_path)
+        page = Page(document, keys, read, partial(self._note, name))
+        path = os.path.join(os.path.dirname(self._path), name)
+        page.existing = text = _text_if_any(path)
+        versions = self._pages.get(name, [])
+        if text is not None and len(versions) == 1 and page.take_untouched(versions[0].records(), text):
+            return page
+        if self._status() != self._seen:  # Another run may have written this page since.
+            with self._locked():
+                self._load()
+        versions = self._pages.get(name, [])
+        if not versions and (old_name := self._renamed_from(page)):
+            versions = self._pages[old_name]
+            text = self._own_text(old_name) if text is None else text
+        if versions and text is None and os.path.isfile(path):
+            read_text(path)  # Says why it cannot be read.
+        if text and (records := [version.records() for version in versions if version.lines]):
+            page.take(records, text)
+        page.is_unrecorded = not versions and os.path.isfile(path) and text != ""
+        return page
+
+    def remove_orphans(self) -> tuple[list[str], list[str]]:
+        """The names of the outputs whose source is gone: those removed, and those left since a person changed them."""
+        removed, left = [], []
+        for name in self._orphans:
+            if name in self._sources:
+                continue
+            path, text = os.path.join(self._folder, name), self._own_text(name)
+            if text is not None and any(as_written(version.records(), text) for version in self._pages.get(name, [])):
+                with self._writing(path):
+                    os.unlink(path)
+                with suppress(OSError):
+                    while (path := os.path.dirname(path)) != self._folder:
+                        os.rmdir(path)
+                removed.append(name)
+            elif self._is_inside(name) and os.path.exists(path):
+                left.append(name)
+                continue
+            self._forgotten.add(name)
+        return removed, left
+
+    def save(self) -> None:
+        """Call this after writing the pages. One that was not written keeps its old records too."""
+        if not (self._finished or self._forgotten):
+            return
+        with self._locked():
+            self._load()
+            for name, (version, text) in self._finished.items():
+                versions = self._pages.get(name, [])
+                if versions != [version] and _text_if_any(os.path.join(self._folder, name)) == with_plain_line_ends(
+                    text
+                ):
+                    self._pages[name] = [version]
+            self._pages = {name: versions for name, versions in self._pages.items() if name not in self._forgotten}
+            if (text := formatted(self._pages)) != self._text:
+                write_atomically(
+                    self._path, text.encode(), os.stat(self._path).st_mode & 0o777 if self._text else 0o666
+                )
+                self._text, self._seen = text, self._status()
+
+    def _note(self, name: str, records: list[Record], text: str) -> None:
+        version = Version(self._sources[name], tuple(record.line() for record in records))
+        self._finished[name] = version, text
+        if version in self._pages.get(name, []):
+            return
+        with self._locked(), open(self._path, "ab", buffering=0) as file:
+            is_current, size = self._status() == self._seen or not file.tell(), file.tell()
+            data = ("\n" if size else FIRST_LINE) + version.text(name)
+            if file.write(data.encode()) < len(data):
+                file.truncate(size)
+                raise UsageError(f"cannot write {self._path}: the disk is full")
+            if is_current:
+                self._pages.setdefault(name, []).append(version)
+                self._text, self._seen = self._text + data, self._status()
+
+    def _load(self) -> None:
+        if (status := self._status()) != self._seen:
+            with open(self._path, "rb") if status else open(os.devnull, "rb") as file:
+                self._text = with_plain_line_ends(file.read().decode(errors="replace"))
+            self._pages, self._seen = parse(self._text, self._path), status
+
+    def _status(self) -> tuple[int, ...]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.stat(self._path)
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return ()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The folder itself is locked, so that no lock file is left in it to be committed."""
+        with self._writing(self._path):
+            os.makedirs(self._folder, exist_ok=True)
+            if sys.platform == "win32":
+                yield
+                return
+            import fcntl
+
+            descriptor = os.open(self._folder, os.O_RDONLY)
+            try:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def _writing(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UsageError(f"cannot update {path}: {error.strerror}") from None
+
+    def _from_folder(self, path: str) -> str:
+        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        with suppress(ValueError):  # On another drive.
+            path = os.path.relpath(path, self._folder)
+        return path.replace(os.sep, "/")
+
+    @cached_property
+    def _lost(self) -> dict[str, set[str]]:
+        """The pages whose source does not exist, each with the hashes of its parts."""
+        return {
+            name: {source for record in versions[-1].records() for source in record.sources}
+            for name, versions in self._pages.items()
+            if not any(os.path.lexists(os.path.join(self._folder, version.source)) for version in versions)
+        }
+
+    @property
+    def _orphans(self) -> list[str]:
+        """Where every source of a tree is missing, the folder has moved or the checkout is partial."""
+        sources = {name: versions[-1].source for name, versions in self._pages.items()}
+        present = {name: source for name, source in sources.items() if name not in self._lost} | self._sources
+        trees = {_tree(name, source) for name, source in present.items()}
+        return sorted(name for name in self._lost if name in sources and _tree(name, sources[name]) in trees)
+
+    def _renamed_from(self, page: Page) -> str | None:
+        """The page without a source that has most of this one's parts, if it has half of them."""
+        if not self._lost:
+            return None
+        page.source.hide_secrets()
+        hashes = set(page.source.hashes[:-1])
+        shared, name = max((len(hashes & parts), name) for name, parts in self._lost.items())
+        return name if 2 * shared >= len(hashes) > 0 and name in self._pages else None
+
+    def _is_inside(self, name: str) -> bool:
+        """Anyone may have written the manifest, so its names must lead neither out of the folder nor through a link."""
+        if "\0" in name or {"", ".", "..", ".git"} & set(name.lower().replace("\\", "/").split("/")):
+            return False
+        with suppress(ValueError):
+            path = os.path.normpath(os.path.join(self._folder, name))
+            return os.path.realpath(path) == path and path.startswith(os.path.join(self._folder, ""))
+        return False
+
+    def _own_text(self, name: str) -> str | None:
+        return _text_if_any(os.path.join(self._folder, name)) if self._is_inside(name) else None
+
+
+def _tree(name: str, source: str) -> tuple[str, ...]:
+    """The folder of sources that the output folder mirrors."""
+    return tuple(source.split("/")[: -1 - name.count("/")])
+
+
+def _text_if_any(path: str) -> str | None:
+    with suppress(UnicodeError):
+        if os.path.isfile(path) and (data := bytes_if_any(path)) is not None:
+            return with_plain_line_ends(data.decode())
+    return None

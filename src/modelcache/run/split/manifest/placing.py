@@ -1,0 +1,167 @@
+"""Carrying what was found in the existing output over to the source as it is now."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
+
+from modelcache.base.errors import ContractError
+from modelcache.run.split.manifest import alignment
+from modelcache.run.split.manifest.parts import Parts
+from modelcache.run.split.manifest.reading import Found
+from modelcache.run.split.manifest.records import CORRECTED
+from modelcache.run.split.manifest.writing import Edits, Passage
+
+
+class Dropped(NamedTuple):
+    """A person's text that the new output will not have, and its line in the old one. The text is not masked."""
+
+    line: int
+    text: str
+
+
+class Placing:
+    def __init__(self, source: Parts, output: Parts, found: Sequence[Found]) -> None:
+        self._source, self._output, self._found = source, output, found
+        self._by_name = {part.name: number for number, part in enumerate(source.all)} if source.by_name else {}
+        # The key and the fitted text of each piece that has them.
+        self.answers: dict[int, tuple[str, str]] = {}
+        self.edits = Edits({}, {}, defaultdict(list))
+        self.dropped: list[Dropped] = []
+        # The edits of markup that are kept.
+        self.markup: list[Dropped] = []
+        # The parts of the source that the output has something for.
+        self.filled: set[int] = set()
+        self._sources = [one.sources or self._added_to_both(one) for one in found]
+        self._starts: dict[int, int] = {}
+        self._place()
+        self._place_the_rest()
+        self.dropped.sort()
+
+    def _place(self) -> None:
+        hashes = self._source.hashes
+        places, count = alignment.same([source for some in self._sources for source in some], hashes), 0
+        by_first: dict[str, list[int]] = defaultdict(list)
+        for number, sources in enumerate(self._sources):
+            if sources:
+                by_first[sources[0]].append(number)
+            if sources and count in places:
+                self._put(number, places[count])
+            count += len(sources)
+        # The source's parts may have been moved or repeated. An edit of the lines between pieces is not repeated.
+        for start, part in enumerate(self._source.all):
+            if start not in self.filled:
+                unused = (number for number in by_first[hashes[start]] if number not in self._starts)
+                for number in chain(unused, by_first[hashes[start]] if part.piece is not None else ()):
+                    if self._put(number, start):
+                        break
+
+    def _put(self, number: int, start: int) -> bool:
+        where = range(start, start + len(self._sources[number]))
+        if [*self._sources[number]] != self._source.hashes[start : where.stop] or not self.filled.isdisjoint(where):
+            return False
+        if not self._carry_over(self._found[number], where):
+            return False
+        self.filled.update(where)
+        self._starts.setdefault(number, start)
+        return True
+
+    def _place_the_rest(self) -> None:
+        """An addition stays after what it followed, or what has replaced that. All else has no place any more."""
+        position, end, is_anchored = 0, len(self._source.all) - 1, True
+        for number, found in enumerate(self._found):
+            sources = self._sources[number]
+            if number in self._starts:
+                position, is_anchored = min(self._starts[number] + len(sources), end), True
+            elif sources or self._by_name:
+                for _ in sources:
+                    position += position not in self.filled and position < end
+                is_anchored = False
+                if found.has_edited_markup:
+                    self._drop_markup(found)
+                if found.is_corrected and found.outputs:
+                    self.dropped.append(self._quote(found))
+            elif is_anchored or any(self._output.all[at].piece is not None for at in found.outputs):
+                self.edits.before[position].append(self._passage(found, 0))
+            else:
+                self.dropped.append(self._quote(found))
+
+    def _added_to_both(self, found: Found) -> tuple[str, ...]:
+        """The source of a message that a person has added to the source and to its copy at once."""
+        part = self._output.all[found.outputs.start]
+        if (number := self._by_name.get(part.name)) is None or part.piece is None:
+            return ()
+        piece = self._source.document.pieces[self._source.all[number].piece or 0]
+        # In a PO file, the source may hold an outdated translation, of which this is a copy.
+        is_new = self._output.words(part) != piece.text == self._source.document.words(piece)
+        return (self._source.hashes[number],) if is_new else ()
+
+    def _carry_over(self, found: Found, where: range) -> bool:
+        parts = self._source.all[where.start : where.stop]
+        outputs = self._output.all[found.outputs.start : found.outputs.stop]
+        raw, piece = self._output.raw(outputs), parts[0].piece
+        # The hashes say nothing of secrets, so one that has been changed shows only here.
+        if any(secret not in raw for secret in self._source.secrets(parts)):
+            return False
+        is_single = len(parts) == len(outputs) == 1 and (piece is None) == (outputs[0].piece is None)
+        if found.is_corrected and not (is_single and piece is not None):
+            if not self._has_same_markup(found, where):
+                return False
+            self.edits.instead[where.start] = self._passage(found, len(where))
+            self.answers.update({part.piece: (CORRECTED, raw.strip()) for part in parts if part.piece is not None})
+        elif is_single and (found.is_corrected or found.records[0].markup):
+            if found.has_edited_markup and self._has_same_markup(found, where):
+                self.edits.around[where.start] = self._output.around(outputs[0])
+                self.markup.append(self._quote(found, with_markup=True))
+            elif found.has_edited_markup and self._output.around(outputs[0]) != self._source.around(parts[0]):
+                self._drop_markup(found)
+            if piece is not None:
+                self._carry_words_over(found, where.start, piece)
+        return True
+
+    def _carry_words_over(self, found: Found, number: int, piece: int) -> None:
+        output, document = self._output.all[found.outputs.start], self._source.document
+        fitted = None
+        with suppress(ContractError):
+            fitted = document.fit(document.pieces[piece], self._output.words(output))
+        if found.is_corrected:
+            # A person's text stays as it was typed, unless it moves to a place that spells text another way.
+            now = self.edits.around.get(number) or self._source.around(self._source.all[number])
+            is_in_place = self._output.around(output)[0].rpartition("\n")[2] == now[0].rpartition("\n")[2]
+            typed = self._output.text[output.words_start : output.words_end]
+            self.answers[piece] = CORRECTED, typed if is_in_place or fitted is None else fitted
+        elif fitted is not None:
+            self.answers[piece] = found.records[0].key, fitted
+
+    def _has_same_markup(self, found: Found, where: range) -> bool:
+        """Whether the source's markup is what it was when the person wrote around it."""
+        start = where.start
+        for record in found.records:
+            end = start + len(record.sources)
+            hidden = self._source.secrets(self._source.all[start:end])
+            if record.markup not in ("", self._source.markup_hash(start, end, hidden)):
+                return False
+            start = end
+        return self._source.name_before(where.start) == self._output.name_before(found.outputs.start)
+
+    def _drop_markup(self, found: Found) -> None:
+        """Messages that only the copy has stay after the one before them. Other markup gives way to the source's."""
+        part = self._output.all[found.outputs.start]
+        own = self._output.within(part)
+        previous = self._by_name.get(self._output.name_before(found.outputs.start))
+        if own and previous is not None:
+            self.edits.before[previous + 1].append(Passage(self._output.text[part.start : own[-1].end], 0, ""))
+        (self.markup if own and previous is not None else self.dropped).append(self._quote(found, with_markup=True))
+
+    def _passage(self, found: Found, count: int) -> Passage:
+        parts, where = self._output.all, found.outputs
+        following = self._output.around(parts[where.stop])[0] if where.stop < len(parts) - 1 else ""
+        text = self._output.raw(parts[where.start : where.stop])
+        return Passage(text if where.start or count else f"\n\n{text}", count, following[: following.rfind("\n") + 1])
+
+    def _quote(self, found: Found, with_markup: bool = False) -> Dropped:
+        first, last = self._output.all[found.outputs.start], self._output.all[found.outputs.stop - 1]
+        start, end = (first.start, last.end) if with_markup else (first.words_start, last.words_end)
+        text = self._output.text[start:end].lstrip()
+        return Dropped(self._output.line_of(end - len(text)), text.rstrip())

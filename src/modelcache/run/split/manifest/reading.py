@@ -1,0 +1,135 @@
+"""What has become of a page since it was written: the parts of the output that each record stands for now."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from modelcache.run.split.manifest import alignment
+from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, is_of_piece, name_hash
+from modelcache.run.split.manifest.records import COPIED, CORRECTED, Record, as_written
+
+_ADDED = Record((), CORRECTED, (), "", "", "", (0,))
+
+
+class Found(NamedTuple):
+    """Parts of the source as it was, and what the output has for them. A person's addition has no source."""
+
+    records: tuple[Record, ...]
+    outputs: range
+    is_corrected: bool
+    has_edited_markup: bool = False
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(source for record in self.records for source in record.sources)
+
+
+class Reading:
+    def __init__(self, output: Parts, versions: Sequence[list[Record]], secrets: Sequence[str]) -> None:
+        self._output, self._secrets = output, secrets
+        known = {one for records in versions for record in records for one in record.outputs}
+        self._hashes = [output.output_hash(part) for part in output.all]
+        for number, part in enumerate(output.all if secrets else ()):
+            if self._hashes[number] not in known:
+                self._hashes[number] = output.output_hash(part, secrets)
+        self._present = set(self._hashes)
+        exact = [records for records in versions if as_written(records, output.text)]
+        # Of equals, the older: at worst that drops a correction aloud, while the newer could keep a stale one.
+        self.versions = exact[-1:] or sorted(
+            versions, key=lambda records: len(self._present ^ {one for record in records for one in record.outputs})
+        )
+
+    def by_name(self) -> Iterator[Found]:
+        named: dict[str, list[Record]] = defaultdict(list)
+        follows: dict[Record, str] = {}
+        for records in self.versions:
+            names = [record.sources[0][:NAME_LENGTH] if record.sources else "" for record in records]
+            follows.update(zip(records, ["", *names], strict=False))
+            for name, record in zip(names, records[:-1], strict=False):
+                named[name].append(record)
+        previous = ""
+        for number, part in enumerate(self._output.all):
+            records = self.versions[0][-1:] if part.piece is None else named[name_hash(part.name)]
+            intact = [record for record in records if record.outputs == (self._hashes[number],)]
+            edited = [record for record in records if self._present.isdisjoint(record.outputs)]
+            for record in intact or edited[:1] or [_ADDED]:
+                found = self._found([record], range(number, number + 1))
+                # Sorting the messages changes what is between them, and adds nothing.
+                is_new = follows.get(record) == previous or "#" in self._output.around(part)[0]
+                yield found if is_new or self._output.within(part) else found._replace(has_edited_markup=False)
+            previous = name_hash(part.name)
+
+    def in_order(self) -> Iterator[Found]:
+        found: list[Found] = []
+        for one in self._aligned():
+            if found and self._belong_together(last := found[-1], one):
+                found[-1] = Found(last.records + one.records, range(last.outputs.start, one.outputs.stop), True)
+            else:
+                found.append(one)
+        # A piece that was deleted is translated again.
+        return (one for one in found if one.outputs or self._is_code(one))
+
+    def _aligned(self) -> Iterator[Found]:
+        records, hashes = self.versions[0], self._hashes
+        places = alignment.same([one for record in records[:-1] for one in record.outputs], hashes[:-1])
+        intact = {len(records) - 1: range(len(hashes) - 1, len(hashes))}
+        count = 0
+        for number, record in enumerate(records[:-1]):
+            where = range(first := places.get(count, -1), first + len(record.outputs))
+            if where and all(places.get(count + n) == at for n, at in enumerate(where)):
+                intact[number] = where
+            count += len(record.outputs)
+        # What is not where it was may have been moved, or come from the other side of a merge.
+        own = set(records)
+        loose = [record for other in self.versions[1:] for record in other if record not in own]
+        loose += [record for n, record in enumerate(records) if n not in intact and record.key != COPIED]
+        moved = {record.outputs: record for record in loose}
+        taken = {at for where in intact.values() for at in where}
+        strays = {at: moved.pop((one,)) for at, one in enumerate(hashes) if at not in taken and (one,) in moved}
+        elsewhere = {id(record) for record in strays.values()}
+
+        old: list[Record] = []
+        position = 0
+        for number, record in enumerate(records):
+            if (kept := intact.get(number)) is None:
+                old += [] if id(record) in elsewhere else [record]
+                continue
+            for at in filter(strays.__contains__, range(position, kept.start)):
+                if position < at:
+                    yield from self._edits(old, range(position, at))
+                    old = []
+                yield self._found([strays[at]], range(at, position := at + 1))
+            yield from self._edits(old, range(position, kept.start))
+            yield self._found([record], kept)
+            old, position = [], kept.stop
+
+    def _edits(self, old: list[Record], new: range) -> Iterator[Found]:
+        before = [(sum(record.lengths), not record.sources or any(map(is_of_piece, record.sources))) for record in old]
+        after = [(part.end - part.start, part.piece is not None) for part in self._output.all[new.start : new.stop]]
+        i, j = 0, new.start
+        for records, parts in alignment.steps(before, after):
+            yield self._found(old[i : (i := i + records)] or [_ADDED], range(j, j := j + parts))
+
+    def _found(self, records: list[Record], where: range) -> Found:
+        record = records[0]
+        is_same = len(records) == 1 and record.outputs == tuple(self._hashes[where.start : where.stop])
+        has_edited_markup = len(where) == len(records) == 1 and not any(
+            record.markup in ("", self._output.markup_hash(where.start, where.stop, hidden))
+            for hidden in ((), self._secrets)
+        )
+        return Found(tuple(records), where, not is_same or record.key == CORRECTED, has_edited_markup)
+
+    def _belong_together(self, first: Found, second: Found) -> bool:
+        """Whether one edit spans both, so that keeping half of it could break the page."""
+        if not (first.is_corrected or second.is_corrected) or second.outputs.stop == len(self._hashes):
+            return False
+        if self._is_code(first) and self._is_code(second):  # A fence may have moved between them.
+            return first.is_corrected and second.is_corrected
+        if not (first.outputs and second.outputs):  # A cell may have lost its words, and become markup.
+            return first.has_edited_markup or second.has_edited_markup
+        is_same_line = "\n" not in self._output.around(self._output.all[second.outputs.start])[0]
+        return is_same_line and not (first.sources and second.sources)
+
+    def _is_code(self, found: Found) -> bool:
+        is_piece = (self._output.all[at].piece is not None for at in found.outputs)
+        return not any(map(is_of_piece, found.sources)) and not any(is_piece)
