@@ -73,7 +73,7 @@ def recordings(checkout):
 
 def send(front, number, recorded):
     # The header is part of the key, so no two recordings share an entry.
-    url = front.urls[APIS[recorded.api][0]] + recorded.target
+    url = {**front.urls, "gemini": front.gemini_url}[APIS[recorded.api][0]] + recorded.target
     return front.request("POST", url, {"x-recording": str(number)}, json=recorded.body, timeout=60)
 
 

@@ -83,13 +83,14 @@ class Exec(Front):
         self.env = json.loads(self.process.stdout.readline() or pytest.fail(self._log.read_text()))
         self.token = self.env["OPENAI_API_KEY"]
         self.urls = {protocol: self.env[f"{protocol.upper()}_BASE_URL"] for protocol in PATHS}
-        self.urls["gemini"] = self.env["GOOGLE_GEMINI_BASE_URL"]
+        self.gemini_url = self.env["GOOGLE_GEMINI_BASE_URL"]
 
 
 class Gate(Front):
     def __init__(self, server):
         self.server, self.token = server, server.token
-        self.urls = {"openai": f"{server.url}/v1", "anthropic": server.url, "gemini": server.url}
+        self.urls = {"openai": f"{server.url}/v1", "anthropic": server.url}
+        self.gemini_url = server.url
 
     def again(self):
         return self

@@ -61,7 +61,10 @@ def ask_responses(kinds):
             ask["tools"] = [{"type": "function", "name": "weather", "parameters": Place.model_json_schema()}]
         if "structured" in kind:
             ask["text_format"] = Place
-        if "streamed" in kind:
+        if "events" in kind:  # The helper below needs fields that llama.cpp does not send.
+            *_, last = responses.create(**ask, stream=True)
+            yield last.response
+        elif "streamed" in kind:
             with responses.stream(**ask) as stream:
                 yield stream.get_final_response()
         else:

@@ -100,13 +100,13 @@ def test_against_a_real_model(project, llama, client):
 
 @one_server
 def test_responses_api_of_a_real_model(project, llama):
-    command = [sys.executable, SCRIPT, "responses", "plain", "streamed"]
+    command = [sys.executable, SCRIPT, "responses", "plain", "events"]
     assert MODEL in twice(project, command, llama.tokens_generated, llama.env("openai")).stdout
     twice(project, llm("What is the capital of France?"), llama.tokens_generated, llama.env("openai"))
 
 
 @one_server
 def test_response_that_a_real_model_cuts_off_is_not_stored(project, llama):
-    command = [sys.executable, SCRIPT, "responses", "plain-short", "streamed-short"]
+    command = [sys.executable, SCRIPT, "responses", "plain-short", "events-short"]
     result = project.modelcache("exec", *command, env=llama.env("openai"))
     assert "2 misses: not stored: the reply was cut off" in result.stderr and project.entries() == []

@@ -12,7 +12,7 @@ STREAM = ":streamGenerateContent?alt=sse"
 
 
 def post(front, method=":generateContent", version="v1", model="test-model", key=None, headers=None, **fields):
-    url = f"{front.urls['gemini']}/{version}/models/{model}{method}"
+    url = f"{front.gemini_url}/{version}/models/{model}{method}"
     headers = {"Authorization": None, "x-goog-api-key": key or front.token, **(headers or {})}
     return front.request("POST", url, headers, json={**HELLO, **fields}, timeout=60)
 

@@ -116,6 +116,9 @@ def test_summary_names_refused_keys_and_counts_a_retried_request_once(project, m
 
 def test_blank_finish_reason_counts_only_below_any_cap(running, model):
     for cap, stored in ((7, 0), (100, 1)):
-        model.script(completion("Hi", finish_reason=""))
+        model.script(completion("Hi", finish_reason="", function_call={"name": "", "arguments": ""}))
         running.post("openai", question(max_tokens=cap))
         assert len(running.stored()) == stored
+    model.script(wire.stream(wire.chunk({"content": "Hi"}), wire.chunk(usage=wire.USAGE), wire.DONE))
+    running.post("openai", question("Streamed", stream=True))
+    assert len(running.stored()) == 2

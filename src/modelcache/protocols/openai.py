@@ -89,7 +89,9 @@ def with_usage(value: Any, body: Json) -> Reply:
 
 
 def tool_calls(message: Json) -> list[Any]:
-    older = [{"function": message["function_call"]}] if message.get("function_call") else []
+    # Snowflake always sends one, with blank fields.
+    is_blank = not (dig(message, "function_call", "name") or dig(message, "function_call", "arguments"))
+    older = [] if is_blank else [{"function": message["function_call"]}]
     return [*list_at(message, "tool_calls"), *older]
 
 

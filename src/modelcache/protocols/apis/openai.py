@@ -133,6 +133,8 @@ class _Joiner(Joiner):
         choices = [self._choices[index] for index in range(len(self._choices))]
         for choice in choices:
             choice["message"] = {"role": "assistant", "content": None, **choice["message"]}
+            if choice.get("finish_reason") is None:  # The end of the stream says as much as a blank reason.
+                choice["finish_reason"], self.is_exact = "", False
         reply = {**self._envelope, "object": "chat.completion", "choices": choices}
         if "usage" not in reply:
             # A plain request may share this entry, and its client counts on there being a usage.
