@@ -198,8 +198,9 @@ def _api_at(address: Address) -> str:
 
 def _kind(address: Address) -> str:
     """A path without the IDs in it, so that the summary has one line for all of its kind."""
-    steps = (step if fullmatch(r"[a-z_]{0,30}|v\d\w{0,5}", step) else "*" for step in address.path.split("/")[:6])
-    return f"{address.provider}'s {'/'.join(steps)}"
+    path, colon, method = address.path.partition(":")
+    steps = (step if fullmatch(r"[a-z_]{0,30}|v\d\w{0,5}", step) else "*" for step in path.split("/")[:6])
+    return f"{address.provider}'s {'/'.join(steps)}{colon}{method[:30] if method.isalpha() else ''}"
 
 
 def _check(value: Any, schema: Schema) -> None:

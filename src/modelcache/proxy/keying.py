@@ -76,8 +76,9 @@ def keyed(request: Request, **context: Any) -> Request:
     # The value stored here is a whole reply object, which `run` must never be given.
     hashed = Request(route, url, {**request.headers, **route.headers}, body, {**context, "proxied": request.api})
     where = where_to(request.api, route)
+    name = f"{route.provider}/{where['model']}"
     return request._replace(
-        route=route._replace(name=f"{route.provider}/{where['model']}"),
+        route=route if route.name == name else route._replace(name=name),
         context=hashed.context,
         key=digest(canonical_text(hashed)),
         route_id=route_id(where),

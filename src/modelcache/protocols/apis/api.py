@@ -16,6 +16,7 @@ OPAQUE_FIELDS = frozenset(
     {"data", "url", "image_url", "file_data", "result", "partial_image_b64"}
     | {"signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index"}
 )
+_SERVER_STATE = frozenset(fields.SERVER_STATE.split())
 _KIND_OF_STATUS = {
     401: "authentication_error",
     403: "permission_error",
@@ -98,7 +99,7 @@ class Api(ABC):
     def why_stateful(self, body: Json) -> str:
         """Why the request must reach the provider each time; empty if it need not."""
         for name, value in body.items():
-            if value and fields.folded(name) in fields.SERVER_STATE.split():
+            if value and fields.folded(name) in _SERVER_STATE:
                 return stateful(name)
         return ""
 
