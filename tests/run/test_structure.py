@@ -302,3 +302,10 @@ def test_only_words_may_change_in_each_kind_of_text(page, complaint, newline):
 def test_triple_quotes_around_a_copy_are_removed_unless_the_source_has_them():
     quoted = f'"""\n{SERVER_DE}"""'
     assert (unfenced(quoted, SERVER), unfenced(quoted, f'"""\n{SERVER}"""')) == (SERVER_DE, quoted)
+
+
+def test_a_tag_may_stand_for_stars():
+    check_structure("Ein <em>Standard</em>import.", "A _default_ import.")
+    for reply, source in [("Ein <em>Standard</em>import.", "A default import."), ("Ein</em> Import.", "An *import*.")]:
+        with pytest.raises(ContractError, match="adds the tag"):
+            check_structure(reply, source)

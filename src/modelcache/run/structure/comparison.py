@@ -48,7 +48,7 @@ def _faults(reply: str, source: str) -> Iterator[str]:
     # Setting one more of the source's names as code harms nothing.
     invented = {code for code in copy.inline_code - original.inline_code if code not in source}
     yield from _counted("inline code", copy.inline_code & original.inline_code | invented, original.inline_code)
-    yield from _counted("tag", copy.tags, original.tags)
+    yield from _counted("tag", copy.tags - _added_emphasis(copy, original, source), original.tags)
     yield from _counted("format argument", copy.arguments, original.arguments)
 
 
@@ -58,6 +58,13 @@ def _counted(what: str, found: Iterable[str], wanted: Iterable[str]) -> Iterator
         yield f"it lacks or has changed the {what} {_quote_some(missing)}, which must be copied exactly"
     elif added := sorted(found - wanted):
         yield f"it adds the {what} {_quote_some(added)}"
+
+
+def _added_emphasis(copy: Outline, original: Outline, source: str) -> Counter[str]:
+    """Stars mark no emphasis inside a word or beside Chinese punctuation, so translators write tags for them."""
+    pairs = [(f"<{name}>", f"</{name}>") for name in ("b", "i", "em", "strong")] if {"*", "_"} & {*source} else []
+    added = copy.tags - original.tags
+    return Counter({tag: added[tag] for pair in pairs if added[pair[0]] == added[pair[1]] for tag in pair})
 
 
 def _link_faults(copy: Outline, original: Outline) -> Iterator[str]:
