@@ -61,14 +61,16 @@ class MarkdownPage:
             return old
         if span.kind == "field":
             return front_matter.written(new, old)
-        if "[" in piece.text:
-            new = self._with_same_labels(new, piece.text)
+        if "[" in piece.text and (self._labels or "[^" in piece.text):
+            self._check_labels(new, piece.text)
         new = fitting.with_same_markup(new, piece.text, self._is_mdx)
         if span.kind == "paragraph":
             return self._as_paragraph(new, piece, span)
         new = fitting.without_last_escape(new)
         if span.kind == "cell":
             new = re.sub(r"(?<!\\)((?:\\\\)*)\|", r"\1\\|", new) if "|" in new else new
+            # Even an escaped backslash would hide the bar after it.
+            new = new[:-2] + "&#92;" if new.endswith("\\") else new
         elif span.kind == "title":
             return self._as_title(new, piece)
         elif new.endswith("#"):
@@ -76,6 +78,8 @@ class MarkdownPage:
         # An underlined heading starts its line, and so may a row's first cell.
         if not (self._before(piece).rstrip().endswith(("#", "|"))):
             new = fitting.inside_paragraph(new, piece.text, is_html=False)
+            # With a bar, an underlined heading would be a table.
+            new = re.sub(r"\\?\|", "&#124;", new) if span.kind == "heading" and "|" not in old else new
         return new + self._anchor(old, new) if span.kind == "heading" else new
 
     def _words(self, span: Span) -> str:
@@ -85,7 +89,7 @@ class MarkdownPage:
                 words = re.sub(rf"\n(?:[ \t]*+>){{1,{span.quotes}}}", "\n", words)
             lines = _HARD_BREAK.split(words) if span.kind == "paragraph" else [words]
             words = "\n".join(filter(None, (unwrapped(line.split("\n")).strip() for line in lines)))
-        elif "  " in words:
+        elif "  " in words or "\t" in words:
             words = unwrapped([words])
         if span.kind == "heading":
             words = _ANCHOR.sub("", words).rstrip()
@@ -94,15 +98,13 @@ class MarkdownPage:
     def _before(self, piece: Piece) -> str:
         return self.text[self.text.rfind("\n", 0, piece.start) + 1 : piece.start]
 
-    def _with_same_labels(self, new: str, source: str) -> str:
-        if not self._labels and "[^" not in source:
-            return new
+    def _check_labels(self, new: str, source: str) -> None:
         if lost := labels_in(source, self._labels) - labels_in(new, self._labels):
             raise ContractError(f"it lacks or has changed the label [{min(lost)}], which must be copied exactly")
-        return new
 
     def _as_paragraph(self, new: str, piece: Piece, span: Span) -> str:
-        if new[0].isupper() and "\n" not in new and new[-1] != "\\":
+        # Of the words that may start a line, only MDX's `import` and `export` mean something.
+        if new[0].isalpha() and new[0] not in "ie" and "\n" not in new and new[-1] != "\\":
             return new
         is_html = self.text[max(0, piece.start - 200) : piece.start].rstrip(" \t").removesuffix("\n").endswith(">")
         # The whole is tested first, as a link's definition may take several lines.
@@ -128,6 +130,8 @@ class MarkdownPage:
         """A heading's ID comes from its words, so links to it on the page need the old one written out."""
         if own := _ANCHOR.search(old):
             return own[0]
+        if not self._linked_headings:
+            return ""
         slug = _slug(old)
         return f'<a id="{slug}"></a>' if slug in self._linked_headings and slug != _slug(new) else ""
 

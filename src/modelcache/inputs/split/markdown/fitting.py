@@ -8,7 +8,8 @@ from modelcache.inputs.split.markdown.syntax import BLOCK_TAG, TOKEN, unwrapped
 
 _LINE_END = re.compile(r"\r\n?|[\n\x0b\x0c\x85\u2028\u2029]")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ufeff\ufffe\uffff]")
-_MARKUP_SIGN = re.compile(r"[<{}]")
+# Where a language has no spaces, stars often fail to mark emphasis, and these tags do it.
+_EMPHASIS = re.compile(r"<(b|i|em|strong)>[^<>`\\]*+</\1>")
 # Matches up to the character that must be escaped.
 _BLOCK_START = re.compile(
     r"\d{1,9}(?=[.)](?!\S))|\[(?>(?:[^\]\\]++|\\[\s\S])*)\](?=:)|(?=#{1,6}(?!\S)|[-+*:](?!\S)|[>|]|~~~|:::|///|!!!|\?\?\?"
@@ -18,13 +19,15 @@ _MODULE = re.compile(r"(?:import|export) ")
 # What makes a block of HTML out of a line that starts with it.
 _HTML_START = re.compile(r"(?i)<[!?]|</?(?:script|style|pre|textarea)\b")
 _WORDED_ATTRIBUTE = re.compile(r"""\b(alt|title|label|aria-label|placeholder|caption)=(?:"[^"<>{}]*+"|'[^'<>{}]*+')""")
-_WORDS_IN_BRACKETS = re.compile(r"<[\w-]++(?: [\w-]++)++>")
+_WORDS_IN_BRACKETS = re.compile(r"<[\w-]++(?: [\w-]++)+>")
 _TAG_NAME = re.compile(r"<(/?)([\w.:-]*+)")
 
 
 def lines_of(reply: str, source: str) -> list[str]:
     """A line end in a piece is a hard break. Where the source has none, the reply's are only wrapping."""
-    lines = [reply] if reply.isprintable() else _LINE_END.split(_CONTROL.sub("", reply))
+    if reply.isprintable() and "  " not in reply and "\n" not in source and reply.strip():
+        return [reply.strip()]
+    lines = _LINE_END.split(_CONTROL.sub("", reply))
     if not (lines := [line.strip() for line in lines if line.strip()]):
         raise ContractError("it is empty")
     if "\n" not in source:
@@ -36,9 +39,12 @@ def lines_of(reply: str, source: str) -> list[str]:
 
 def with_same_markup(reply: str, source: str, is_mdx: bool) -> str:
     """The source's tags and expressions must come back. Anything else that looks like one is escaped."""
-    if not (_MARKUP_SIGN.search(reply) or _MARKUP_SIGN.search(source) or "``" in reply or reply.count("`") % 2):
+    both = reply + source
+    if not ("<" in both or "{" in both or "}" in both or "``" in reply or reply.count("`") % 2):
         return reply
     wanted = [_essence(token["markup"]) for token in TOKEN.finditer(source) if token["markup"]]
+    added = (name for name in _EMPHASIS.findall(reply) if f"<{name}" not in source)
+    wanted += (tag for name in added for tag in (f"<{name}>", f"</{name}>"))
     left, found = Counter(wanted), []
 
     def mended(token: re.Match[str]) -> str:

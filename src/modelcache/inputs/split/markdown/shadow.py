@@ -12,6 +12,7 @@ from modelcache.inputs.split.markdown.syntax import BLOCK_TAG, BRACES, COMMENT, 
 _LINE = re.compile(
     r"\n[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)]) ++)?(?:"
     r"(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+)|(?P<markup>[<{](?!<<))|(?P<math>\$\$(?!.*\$\$))|(?P<definition>: )"
+    r"|(?P<alert>\[![A-Z]++\] ++(?=\S))"
     r"|(?P<indenting>(?:!!!|\?\?\?\+?) ++[\w-]|===[!+]* ++[\"'])"
     r"|(?P<marker>:::|///|\[![\w-]++\]|<<<|-++8<-|\*\[[^\]\n]++\]:|(?i:\[\[?_?toc_?\]\]?) *+$|\$\$.*\$\$ *+$)"
     r"|(?<=\n)(?P<module>import (?:[{*'\"]|type \{|[\w$]++(?:, *+[{*]| from ['\"]))"
@@ -69,6 +70,9 @@ class Shadow:
             self._title(*directive.span(1))
         elif kind == "markup":
             return self._markup(start)
+        elif kind == "alert":
+            self._write(start, line.end(), "", "x")
+            self.starts[start - 1] = line.end() - 1
         elif kind == "definition":
             self._write(start, start + 1, "-")
         elif kind == "module":

@@ -47,7 +47,9 @@ def unwrapped(lines: list[str]) -> str:
     """One line, with single spaces outside code."""
     text = "\n".join([line.strip(" \t") for line in lines])
     text = (text if text.isascii() or len(lines) == 1 else _WRAP_BETWEEN_SIGNS.sub("", text)).replace("\n", " ")
-    return _SPACES.sub(lambda found: found[0] if found["ticks"] else " ", text) if "  " in text else text
+    return (
+        _SPACES.sub(lambda found: found[0] if found["ticks"] else " ", text) if "  " in text or "\t" in text else text
+    )
 
 
 def label_key(label: str) -> str:
