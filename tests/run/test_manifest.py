@@ -109,7 +109,10 @@ def test_a_correction_goes_with_its_source_and_is_named(site):
     site.edit("Second comes", "Next comes")
     site.edit("make all", "make most")
     assert site.run() == ["Next comes the config."]
-    assert site.pages["a.md"].dropped == [(5, "Zweitens."), (11, "# bauen\nmake all\n```")]
+    assert site.pages["a.md"].dropped == [
+        (5, "Zweitens."),
+        (7, "```sh\n# fetch it\nmake get\n\n# bauen\nmake all\n```"),
+    ]
     assert "# build it\nmake most" in site.output()
 
 

@@ -48,13 +48,13 @@ class Page:
 
     def take_untouched(self, records: list[Record], text: str) -> bool:
         """The common case, which needs no parsing: neither the source nor the output has changed."""
-        if any(len(record.lengths) > 1 for record in records):
+        if has_secrets := any(len(record.lengths) > 1 for record in records):
             self.source.hide_secrets()
         parts = self.source.all
         if len(records) != len(parts) or not self._is_source_of(records) or not (shares := as_written(records, text)):
             return False
         pairs = list(zip(parts, shares, strict=True))
-        if any(secret not in share for part, share in pairs for secret in self.source.secrets([part])):
+        if has_secrets and any(secret not in share for part, share in pairs for secret in self.source.secrets([part])):
             return False
         for (part, share), record in zip(pairs, records, strict=True):
             if part.piece is not None:

@@ -11,7 +11,10 @@ from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import Span
 from modelcache.run.split.manifest.records import short_hash
 
-_BLOCK = re.compile(r"(?m)^[ \t>]*+[^\n].*+(?>(?:\n[ \t>]*+[^\n].*+)*)")
+# Lines up to a blank one that is not in a code block.
+_BLOCK = re.compile(
+    r"(?m)^(?=[ \t>]*+.)(?>(?:\n?[ \t>]*+(?:(`{3,}+|~{3,}+).*+(?>(?:\n(?![ \t>]*+\1).*+)*)(?:\n.*+)?|.++))+)"
+)
 _BULLET = re.compile(r"(?m)^[ \t>]*+(?:[-*+]|\d++[.)])[ \t]")
 # What formatters such as Prettier add, drop and swap in markup and code.
 _STYLE = str.maketrans("", "", " \t\n\"',;|*+_-")
@@ -109,7 +112,8 @@ class Parts:
         return _markup_hash(self.name_before(first), _without(markup, secrets))
 
     def check(self, parts: Sequence[Part]) -> str:
-        return short_hash(_without(self.raw(parts), self.secrets(parts)), 3)
+        text = self.text[parts[0].start : parts[-1].end]
+        return short_hash(_without(text, self.secrets(parts)) if self._secrets else text, 3)
 
 
 def name_hash(name: str) -> str:
@@ -126,7 +130,7 @@ def _markup_hash(before: str, markup: str) -> str:
 
 
 def _without(text: str, secrets: Sequence[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True) if secrets else ():
+    for secret in secrets and sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "")
     return text
 
