@@ -38,7 +38,7 @@ class Compat:
     def __init__(self, gate: Gate, api: str) -> None:
         self._gate, self._protocol, config = gate, APIS[api].provider, gate.config
         self._reader = CompatReader(config, api)
-        config.route_ids.update(self._reader.route_ids)
+        config.route_ids.update(each.route_id for each in self._reader.destinations.values())
         self._turns = {namespace: Turns(_REMEMBERED_BYTES // len(gate.caches)) for namespace in gate.caches}
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 

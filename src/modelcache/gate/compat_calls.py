@@ -6,14 +6,14 @@ from modelcache.base import jsontext
 from modelcache.base.digests import digest
 from modelcache.base.errors import UsageError
 from modelcache.base.policy import Policy
-from modelcache.cache.key import part_digest, route_id
+from modelcache.cache.key import part_digest
 from modelcache.gate.access import TOKEN_HEADERS
 from modelcache.gate.config import GateConfig
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.sdks import SDKS
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
-from modelcache.proxy.keying import Incoming, keyed, parse_object, read_request, where_to
+from modelcache.proxy.keying import Incoming, destination_of, keyed, parse_object, read_request
 from modelcache.upstream.routes import as_proxied
 
 _PIN_HEADER = "x-modelcache-model-version"
@@ -33,7 +33,7 @@ class CompatReader:
         for name, route in [*routes.items(), *((route.model, route) for route in routes.values())]:
             if route.protocol == self._api.provider:
                 self._routes.setdefault(name, route)
-        self.route_ids = {route_id(where_to(api, route)) for route in self._routes.values()}
+        self.destinations = {route.name: destination_of(api, route) for route in self._routes.values()}
 
     def read(self, scope: Scope, data: bytes) -> Request:
         """Enough for a lookup. Before it goes out, it must pass `outgoing`."""
@@ -45,7 +45,8 @@ class CompatReader:
         query = self._api.gate_query if scope["query_string"] == self._api.gate_query.encode() else ""
         incoming = Incoming(self._name, scope["path"].removeprefix(self._base_path), query, headers, data)
         request = read_request(incoming, self._route_to, self._policy)
-        return keyed(request, SCHEMA_VERSION=self._config.env.get("SCHEMA_VERSION"), model_version=label)
+        version = self._config.env.get("SCHEMA_VERSION")
+        return keyed(request, self.destinations[request.route.name], SCHEMA_VERSION=version, model_version=label)
 
     def outgoing(self, request: Request, data: bytes, token: str) -> bytes:
         """Check what only a miss needs checked. The client's bytes go out as they came, but for a route's name."""

@@ -36,6 +36,13 @@ class Incoming(NamedTuple):
     data: bytes
 
 
+class Destination(NamedTuple):
+    """What decides which model answers. The gate works it out once for each route."""
+
+    parts: dict[str, str]
+    route_id: str
+
+
 def parse_object(data: bytes) -> Json:
     try:
         body = jsontext.loads(data.decode())
@@ -70,18 +77,18 @@ def read_request(
     return Request(route, url, headers, body, policy=policy, api=incoming.api, is_streamed=target.is_streamed)
 
 
-def keyed(request: Request, **context: Any) -> Request:
+def keyed(request: Request, destination: Destination | None = None, /, **context: Any) -> Request:
     """The request with its key. `context` is what bears on the answer without being sent."""
     route, (url, body) = request.route, APIS[request.api].as_keyed(request.url, request.body)
     # The value stored here is a whole reply object, which `run` must never be given.
     hashed = Request(route, url, {**request.headers, **route.headers}, body, {**context, "proxied": request.api})
-    where = where_to(request.api, route)
+    where, where_id = destination or destination_of(request.api, route)
     name = f"{route.provider}/{where['model']}"
     return request._replace(
         route=route if route.name == name else route._replace(name=name),
         context=hashed.context,
         key=digest(canonical_text(hashed)),
-        route_id=route_id(where),
+        route_id=where_id,
         parts=lambda: {**where, **_parts(hashed, context, APIS[request.api].text_fields)},
         is_proxied=True,
         recheck=lambda reply: check_servable(request.body, request.is_streamed, reply.value),
@@ -89,12 +96,12 @@ def keyed(request: Request, **context: Any) -> Request:
     )
 
 
-def where_to(api: str, route: Route) -> dict[str, str]:
-    """The parts that decide which model answers. Two APIs of one server may name its version differently."""
+def destination_of(api: str, route: Route) -> Destination:
+    """Each API of a server is one of its own, since they may name the model's version differently."""
     parts = route_parts(route, route.model[:_LONGEST_NAME])
     if api != route.protocol:
         parts["endpoint"] = APIS[api].url(route, Target(route.model))
-    return parts
+    return Destination(parts, route_id(parts))
 
 
 def _check_foreign(request: Request, reply: Reply) -> None:
