@@ -13,7 +13,7 @@ _TOML = re.compile(r"(?s)\n*+\+\+\+[ \t]*+(?=\n).*?\n\+\+\+ *+(?![^\n])")
 _DOUBLE_QUOTED = r'"(?>(?:[^"\\]++|\\[\s\S])*)"'
 _PLAIN_LINE = r"[^\s#](?>(?:\S++|[ \t]++(?=[^\s#]))*)"
 _YAML_FIELD = re.compile(
-    rf"(?m)^(title|description) *+:(?:[ \t]*+\n)?[ \t]++({_DOUBLE_QUOTED}|'(?>(?:[^']++|'')*)'"
+    rf"(?am)^(title|description) *+:(?:[ \t]*+\n)?[ \t]++({_DOUBLE_QUOTED}|'(?>(?:[^']++|'')*)'"
     rf"|[|>][-+\d]*+ *+(?>(?:\n++ ++\S.*)+)|(?![-?] |[\[{{&*!|>\"']|(?<=\n  )[\w-]++:\s|(?<=\n    )[\w-]++:\s)"
     rf"{_PLAIN_LINE}(?>(?:\s*\n ++{_PLAIN_LINE})*))"
 )
@@ -61,4 +61,4 @@ def _unescaped(escape: re.Match[str]) -> str:
     try:
         return chr(int(escape[1] or escape[2] or escape[3], 16))
     except (TypeError, ValueError, OverflowError):
-        return {"n": "\n", "t": " ", "r": "", "_": "\xa0"}.get(escape[4], escape[4] or "")
+        return {"n": "\n", "t": "\t", "r": "", "_": "\xa0"}.get(escape[4], escape[4] or "")
