@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelcache.base.errors import UsageError
+from modelcache.inputs.split.document import whole
 from modelcache.run.split.manifest import Manifest
 from support.pages import Site, shout
 
@@ -146,12 +147,12 @@ def test_one_change_in_a_page_that_was_reworded_and_split_drops_one_correction(t
 
 
 def test_a_deleted_paragraph_or_page_is_translated_again(site):
-    whole = site.output()
+    before = site.output()
     site.correct("SECOND COMES THE CONFIG.\n\n", "")
-    assert (site.run(), site.output()) == (["Second comes the config."], whole)
+    assert (site.run(), site.output()) == (["Second comes the config."], before)
     (site.out / "a.md").unlink()
     site.run()
-    assert site.output() == whole
+    assert site.output() == before
 
 
 def test_formatting_and_line_ends_are_no_corrections(site):
@@ -200,6 +201,26 @@ def test_empty_pages_and_whole_files(site):
     site.correct("MORE", "Mehr", "b.txt")
     assert site.run(model="one", refresh=True, glob="[be]*") == []
     assert (site.output("empty.md"), site.output("b.txt")) == ("", "PLAIN TEXT.\n\nMehr.\n")
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_a_page_that_is_split_in_another_way_is_written_anew(site, is_corrected):
+    by_piece = site.output()
+    site.run(mode=whole, answer=str.upper)
+    assert (site.output(), site.dropped) == (PAGE.upper(), [])
+    if is_corrected:
+        site.correct("ONE ITEM", "eins")
+    site.run()
+    assert (site.output(), "eins" in "".join(site.dropped), bool(site.dropped)) == (by_piece, *[is_corrected] * 2)
+
+
+def test_a_locale_file_may_lose_all_its_messages_and_gain_some(tmp_path):
+    site = Site(tmp_path)
+    for text in ('{\n  "a": "A b",\n  "c": "C d"\n}\n', "{}\n", '{\n  "e": "E f"\n}\n'):
+        site.write(text, "a.json")
+        site.run()
+        wanted = {key: value.upper() for key, value in json.loads(text).items()}
+        assert (json.loads(site.output("a.json")), site.dropped) == (wanted, [])
 
 
 def test_no_hash_depends_on_a_secret_and_a_new_one_reaches_the_page(tmp_path):

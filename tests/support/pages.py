@@ -35,12 +35,12 @@ class Site:
     def correct(self, old, new, name="a.md"):
         self.edit(old, new, f"de/{name}")
 
-    def run(self, model="one", answer=shout, glob="**/*.*", refresh=False, stop_before=None):
+    def run(self, model="one", answer=shout, glob="**/*.*", refresh=False, stop_before=None, mode=None):
         """Returns the texts that had to be asked. `answer` gives None where the calls have run out."""
         manifest, asked, self.dropped, self.pages = Manifest(str(self.out)), [], [], {}
         for source in sorted((self.path / "en").glob(glob)):
             name = source.relative_to(self.path / "en").as_posix()
-            split = {".md": markdown.split, ".txt": whole}.get(source.suffix, strings.split)
+            split = mode or {".md": markdown.split, ".txt": whole}.get(source.suffix, strings.split)
             document = (strings.split_source if split is strings.split else split)(source.read_text(), name)
             keys = [digest(model + re.sub(r"\w*\d\w{5,}", "", piece.text) + piece.about) for piece in document.pieces]
             page = manifest.page(name, str(source), document, keys, lambda text: split(text, name))  # noqa: B023

@@ -75,8 +75,7 @@ class Page:
 
         output = Parts(self._read(text), source.by_name, is_known)
         reading = Reading(output, versions, source.secrets(source.all))
-        found = list(reading.by_name() if source.by_name else reading.in_order())
-        self._placing = placing = Placing(source, output, found)
+        self._placing = placing = Placing(source, output, reading.found())
         self.dropped += placing.dropped
         for piece, (key, fitted) in placing.answers.items():
             self._take_answer(piece, key, fitted)

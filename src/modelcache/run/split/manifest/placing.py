@@ -70,6 +70,7 @@ class Placing:
     def _place_the_rest(self) -> None:
         """An addition stays after what it followed, or what has replaced that. All else has no place any more."""
         position, end, is_anchored = 0, len(self._source.all) - 1, True
+        is_same_page = bool(self.answers) or len(self.filled) > end
         for number, found in enumerate(self._found):
             sources = self._sources[number]
             if number in self._starts:
@@ -82,7 +83,7 @@ class Placing:
                     self._drop_markup(found)
                 if found.is_corrected and found.outputs:
                     self.dropped.append(self._quote(found))
-            elif is_anchored or any(self._output.all[at].piece is not None for at in found.outputs):
+            elif is_same_page and (is_anchored or any(self._output.all[at].piece is not None for at in found.outputs)):
                 self.edits.before[position].append(self._passage(found, 0))
             else:
                 self.dropped.append(self._quote(found))

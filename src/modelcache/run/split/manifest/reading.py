@@ -34,12 +34,18 @@ class Reading:
                 self._hashes[number] = output.output_hash(part, secrets)
         self._present = set(self._hashes)
         exact = [records for records in versions if as_written(records, output.text)]
+        self._is_untouched = bool(exact)
         # Of equals, the older: at worst that drops a correction aloud, while the newer could keep a stale one.
         self.versions = exact[-1:] or sorted(
             versions, key=lambda records: len(self._present ^ {one for record in records for one in record.outputs})
         )
 
-    def by_name(self) -> Iterator[Found]:
+    def found(self) -> list[Found]:
+        found = self._by_name() if self._output.by_name else self._in_order()
+        # What reads otherwise in an untouched page was split in another way, and is nobody's correction.
+        return [one for one in found if not (self._is_untouched and (one.is_corrected or one.has_edited_markup))]
+
+    def _by_name(self) -> Iterator[Found]:
         named: dict[str, list[Record]] = defaultdict(list)
         follows: dict[Record, str] = {}
         for records in self.versions:
@@ -59,7 +65,7 @@ class Reading:
                 yield found if is_new or self._output.within(part) else found._replace(has_edited_markup=False)
             previous = name_hash(part.name)
 
-    def in_order(self) -> Iterator[Found]:
+    def _in_order(self) -> Iterator[Found]:
         found: list[Found] = []
         for one in self._aligned():
             if found and self._belong_together(last := found[-1], one):
