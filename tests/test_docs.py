@@ -12,6 +12,7 @@ import pytest
 
 from modelcache.cli.main import modelcache
 from support.project import REPOSITORY
+from support.translator import items_of
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,7 +31,9 @@ def as_pattern(line):
     "transcript",
     [pytest.param(block, id=f"{page.name}-{n}") for page in PAGES for n, block in enumerate(blocks(page, "console"))],
 )
-def test_a_transcript_prints_what_the_manual_shows(project, transcript):
+def test_a_transcript_prints_what_the_manual_shows(project, model, transcript):
+    numbered = model.default
+    model.default = lambda request: items_of(request) or numbered(request)
     project.write("changes.txt", "- Add CSV export\n")
     project.write("docs/index.md", "Welcome.\n")
     project.write("docs/guide/install.md", "Install it.\n")

@@ -29,7 +29,7 @@ RUNS = {
     **{provider: (*PLAIN, "--model", f"{provider}/pinned") for provider in ("openai", "anthropic", "gemini", "ollama")},
     "text": ("--prompt", "Summarise: {{ input }}", "--input", "docs/a.md"),
     "secret": ("--prompt", "Check: {{ input }}", "--input", "settings.env"),
-    "translate": ("builtin:translate", "--var", "lang=German", "--input", "docs/a.md"),
+    "translate": ("builtin:translate", "--var", "lang=German", "--input", "docs/a.md", "--split", "none"),
     "release-notes": ("builtin:release-notes", "--commits"),
     "job-log": ("builtin:explain-failure", "--job-log", "job.log"),
     "pack": ("builtin:release-notes", "--each", "docs/*.md", "--pack"),

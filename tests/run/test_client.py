@@ -118,8 +118,6 @@ def test_entries_are_shared_through_a_gate(project, model, new):
         assert [answer.hit for answer in client.run_many(template=ECHO, inputs=iter("ab"))] == [True, False]
         assert project.run("--prompt", ECHO, "--json", stdin="b", env={"GATE_URL": gate.url}).json["hit"]
         assert client.run_many(template=ECHO, inputs=[]) == []
-        with pytest.raises(UsageError, match=r"^pack cannot go through the gate"):
-            client.run_many(template=ECHO, inputs=["a"], pack=True)
     assert (model.calls, project.entries()) == (2, [])
 
 

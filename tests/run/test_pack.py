@@ -6,15 +6,9 @@ import jsonschema
 import pytest
 
 from support.model_server import Response, completion
+from support.translator import items_of, texts_of
 
 PACK = ("p.json", "--each", "*.txt", "--pack", "--json")
-
-
-def items_of(request):
-    """The pack's items by property name; empty for a call about one item."""
-    fence = request.prompt.split()[0]
-    pieces = re.split(rf"(?m)^{fence} (item\d+)\n", request.prompt) if fence.startswith("===") else []
-    return {name: text.strip() for name, text in zip(pieces[1::2], pieces[2::2], strict=True)}
 
 
 def shout(request):
@@ -130,3 +124,21 @@ def test_an_item_that_a_content_filter_blocks_fails_alone(project, model):
     filtered = Response({"error": {"code": "content_filter", "message": "The response was filtered"}}, 400)
     model.default = lambda request: filtered if "bbb" in request.prompt else shout(request)
     assert answers(project.run(*PACK, exits=4)) == [SHOUTED[0], None, *SHOUTED[2:]]
+
+
+def test_answers_that_were_swapped_between_files_are_caught_by_their_labels(project, model):
+    patch = "".join(f"--- /dev/null\n+++ b/{name}.py\n@@ -0,0 +1,2 @@\n+{name} = 1\n+{name} = 2\n" for name in "ab")
+
+    def review(request, order=1):
+        labels = [re.findall(r"(?m)^(@\d+) ", text)[-1] for text in texts_of(request)][::order]
+        found = [{"findings": [{"location": label, "severity": "info", "message": f"See {label}"}]} for label in labels]
+        return dict(zip(items_of(request), found, strict=True))
+
+    model.script(lambda request: review(request, -1), review)
+    result = project.run("builtin:review", "--diff-file", project.write("x.patch", patch), "--each-file", "--pack")
+    assert [(each["location"], each["message"]) for each in result.json["findings"]] == [
+        ("a.py:2", "See a.py:2"),
+        ("b.py:2", "See b.py:2"),
+    ]
+    assert model.calls == 2
+    assert "@6 +b = 2" in model.requests[0].prompt

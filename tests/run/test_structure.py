@@ -46,7 +46,17 @@ WORDS = {
     "Say more": "Sagt mehr",
     "It needs": "Es braucht",
 }
-TRANSLATE = ("builtin:translate", "--var", "lang=German", "--each", "docs/*.md", "--output-dir", "de")
+TRANSLATE = (
+    "builtin:translate",
+    "--var",
+    "lang=German",
+    "--each",
+    "docs/*.md",
+    "--output-dir",
+    "de",
+    "--split",
+    "none",
+)
 
 
 def german(text):

@@ -1,6 +1,7 @@
 """Reading users' text and writing files that are never seen half done."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -70,11 +71,11 @@ def not_empty(text: str, source: str) -> str:
     return text
 
 
-def write_atomically(path: str, data: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: str, data: bytes | Iterable[bytes], mode: int = 0o666) -> None:
     temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
-            stream.write(data)
+            stream.writelines([data] if isinstance(data, bytes) else data)
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):

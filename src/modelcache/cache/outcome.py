@@ -44,6 +44,8 @@ class Outcome(NamedTuple):
     from_remote: bool = False
     # What `variant_of` gives for the entry that answers it.
     variant: str = ""
+    # For a hit: whether an earlier run's output has the answer, so that no cache was asked.
+    is_kept: bool = False
 
     @property
     def hit(self) -> bool:
@@ -54,6 +56,8 @@ class Outcome(NamedTuple):
         """Why it missed, or the age of a hit, for people."""
         if not self.hit:
             return self.miss.detail if self.miss else "not asked"
+        if self.is_kept:
+            return "the output has it already"
         age = max(0, time.time() - self.created_at) if self.created_at and self.stored else 0
         return f"{'from the remote, ' if self.from_remote else ''}answered {format_duration(age)} ago"
 
@@ -88,10 +92,11 @@ def hits_and_misses(outcomes: Sequence[Outcome]) -> str:
     """As in `3 hits, 2 misses (1 new, 1 changed)`."""
     reasons = Counter(outcome.miss.reason for outcome in outcomes if outcome.miss)
     why = f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})" if reasons else ""
-    remote = sum(outcome.from_remote for outcome in outcomes)
-    hits = plural(sum(outcome.hit for outcome in outcomes), "hit") + (
-        f" ({remote:,} from the remote)" if remote else ""
+    remote, kept = sum(outcome.from_remote for outcome in outcomes), sum(outcome.is_kept for outcome in outcomes)
+    sources = ", ".join(
+        f"{count:,} from the {where}" for where, count in (("remote", remote), ("output", kept)) if count
     )
+    hits = plural(sum(outcome.hit for outcome in outcomes), "hit") + (sources and f" ({sources})")
     return f"{hits}, {plural(reasons.total(), 'miss', 'misses')}{why}"
 
 

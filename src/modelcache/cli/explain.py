@@ -1,6 +1,7 @@
 """--explain-key: the dry run."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from modelcache.base.units import format_size, plural
 from modelcache.cache.outcome import VARIABLE, part_title
@@ -12,10 +13,13 @@ from modelcache.run.answer import Answer
 from modelcache.run.question import Question
 from modelcache.run.runner import Run
 
+if TYPE_CHECKING:
+    from modelcache.run.split.documents import DocumentRun
+
 _PREVIEW = 56
 
 
-def explain(run: Run, unused: Sequence[str], as_json: bool) -> int:
+def explain(run: "Run | DocumentRun", unused: Sequence[str], as_json: bool) -> int:
     """Print the dry run, and return its exit code. `unused` names the variables that the template ignores."""
     answers, backend, calls = run.answers, run.backend, len(run.batches())
     if answers and not answers[0].outcome.item and (error := answers[0].outcome.error):

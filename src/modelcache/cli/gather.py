@@ -193,6 +193,8 @@ class Inputs:
         if self.items or not self.tables:
             self._template.target("--each", ["input"])
         self.splits = any(mode in ("markdown", "strings") for mode in modes.values())
+        # A file that no mode fits is one piece, so that the output folder keeps its corrections too.
+        self.splits |= bool(self._prompt.split == "auto" and self._prompt.same_structure and flags.output_dir)
 
     def _leave_out(self, files: Sequence[tuple[str, str]]) -> None:
         from modelcache.inputs.exclusion import by_reason

@@ -12,8 +12,9 @@ from modelcache.base.files import read_text
 from modelcache.cli import console
 from modelcache.cli.gather import Inputs
 from modelcache.cli.options import flag_for
-from modelcache.cli.output import Gaps, check_targets, failed, write_file
+from modelcache.cli.output import Gaps, failed
 from modelcache.cli.run_flags import RunFlags
+from modelcache.cli.writing import check_targets, write_file
 from modelcache.masking.placeholders import Placeholders
 from modelcache.masking.secrets import SecretScanner
 from modelcache.reports import note

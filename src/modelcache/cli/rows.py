@@ -14,14 +14,15 @@ from modelcache.base.files import open_input
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
-from modelcache.cli.output import _as_lines, envelope
+from modelcache.cli.output import as_lines, envelope
 from modelcache.cli.progress import progress, stopping_gently
 from modelcache.cli.rows_asking import Asker
-from modelcache.cli.rows_output import deliverable, print_all, reply_columns, write_all
+from modelcache.cli.rows_output import as_written, print_all, reply_columns
 from modelcache.cli.rows_spool import Row, Spool
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten, verdict
+from modelcache.cli.writing import write_file
 from modelcache.inputs.split.rows import open_table
 from modelcache.inputs.split.rows_jsonl import JsonLinesTable
 from modelcache.inputs.split.rows_table import Table
@@ -128,7 +129,7 @@ class _RowsRun:
 
     def _deliverable(self, row: Row, answer: Answer) -> Outcome:
         target = self._targets[row.source]
-        outcome = deliverable(answer, self._flags.field, goes_to_file=target is not None and not self._flags.as_json)
+        outcome = as_written(answer, self._flags.field, goes_to_file=target is not None and not self._flags.as_json)
         if not outcome.needs_call:
             (self._unanswered if outcome.error else self._answered).add(target)
         return outcome
@@ -143,7 +144,7 @@ class _RowsRun:
             if target is None:
                 print_all(texts, is_json)
             elif not (has_only_errors and os.path.isfile(target)):
-                write_all(target, texts)
+                write_file(target, texts)
                 unwritten.paths.discard(target)
             return 0
         except UsageError as error:
@@ -164,7 +165,7 @@ class _RowsRun:
             self._summary.add_outcome(outcome, place := self._place(row))
             response = outcome.reply.value if outcome.reply else None
             if as_json:
-                yield _as_lines([{**envelope(Answer(None, outcome), response), "item": place}])
+                yield as_lines([{**envelope(Answer(None, outcome), response), "item": place}])
             else:
                 yield table.written(row.record, response, str(outcome.error or ""))
 

@@ -10,7 +10,7 @@ from modelcache.cli.rows_spool import Row, Spool, in_chunks
 from modelcache.inputs.item import Value
 from modelcache.run.answer import Answer
 from modelcache.run.question import Question
-from modelcache.run.runner import Run, _shared
+from modelcache.run.runner import Run, shared_outcome
 from modelcache.run.template import ROW
 
 _OF_A_ROW = (f"{VARIABLE}row", f"{VARIABLE}input")
@@ -30,7 +30,7 @@ class Asker:
         is_packed: bool,
     ) -> None:
         self._run, self._variables, self._names, self._spool = run, variables, names, spool
-        self._deliverable, self._shared = deliverable, run.maker.share(variables)
+        self._deliverable, self.shared_outcome = deliverable, run.maker.share(variables)
         # A gate's client tells its questions apart by their items. Elsewhere a name for each would swell the ledger.
         self._names_rows = "GATE_URL" in run.context.settings.env and not is_packed
         # For each model version, the oldest hit that it gave.
@@ -50,7 +50,7 @@ class Asker:
             for row, answer in zip(filled, run.answers, strict=True):
                 question, outcome = answer
                 if question and outcome.needs_call:
-                    self._spool.wait(row, None if question.policy.uncacheable else outcome.key, run._urgency(outcome))
+                    self._spool.wait(row, None if question.policy.uncacheable else outcome.key, run.urgency(outcome))
                 self._keep(row, answer, is_old=answer.hit)
                 yield row, answer
             if not run.context.is_dry_run:
@@ -98,7 +98,7 @@ class Asker:
                 # The first reason stands, since this run's own answers have changed what the ledger would say.
                 miss = miss._replace(miss=chunk[position][1].miss or miss.miss)
                 asked = None if question.policy.uncacheable else self._spool.asked(miss.key)
-                run.answers[position] = Answer(question, _shared(question, miss, asked) if asked else miss)
+                run.answers[position] = Answer(question, shared_outcome(question, miss, asked) if asked else miss)
             yield rows
 
     def _give_up(self, chunk: list[tuple[Row, Outcome]], why: ModelcacheError) -> list[tuple[Row, Outcome]]:
@@ -138,7 +138,7 @@ class Asker:
                 )
                 if run.template.uses("input"):
                     values["input"] = jsontext.dumps(fields)
-                question = run.maker.make(self._shared, item, values)
+                question = run.maker.make(self.shared_outcome, item, values)
                 self._renders = True
                 return question
         except TemplateError as failure:

@@ -17,6 +17,7 @@ from modelcache.run.runner import Run
 
 if TYPE_CHECKING:
     from modelcache.cli.publish import Publisher
+    from modelcache.run.split.documents import DocumentRun
 
 
 class _Command(click.Command):
@@ -102,28 +103,43 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
 
 
 def _run_items(
-    flags: RunFlags, run: Run, inputs: Inputs, output: Output, publisher: "Publisher | None", say: Callable[[str], None]
+    flags: RunFlags,
+    whole: Run,
+    inputs: Inputs,
+    output: Output,
+    publisher: "Publisher | None",
+    say: Callable[[str], None],
 ) -> int:
+    documents = None
+    if inputs.splits:
+        from modelcache.cli.documents import Documents
+
+        documents = Documents(flags, whole, output, say)
+    run = documents.run if documents else whole
     run.lookup(inputs.variables, inputs.items)
     run.answers = [status.with_advice(answer, inputs.variables, run.context.settings.env) for answer in run.answers]
     if flags.explain_key:
         from modelcache.cli.explain import explain
 
+        if documents:
+            documents.count_pieces()
         return explain(run, [name for name in inputs.variables if not run.template.uses(name)], flags.as_json)
-    _answer(run, flags, output.unwritten, publisher)
+    _answer(run, flags.fans_out or inputs.splits, flags.quiet, output.unwritten, publisher)
     # Before the client closes, which may wait for a remote.
-    delivered = output.deliver(run.answers)
+    delivered = documents.deliver() if documents else output.deliver(run.answers)
     status.report(delivered, run.context.budget.calls, say)
     return gravest([status.exit_code(delivered), publisher.publish(delivered) if publisher else 0])
 
 
-def _answer(run: Run, flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -> None:
-    if flags.fans_out and (misses := len(run.misses)):
+def _answer(
+    run: "Run | DocumentRun", is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None"
+) -> None:
+    if is_long and (misses := len(run.misses)):
         from modelcache.cli.progress import progress, stopping_gently
 
         # The note is replaced at once, since the job may be killed before the calls in flight are done.
         post = publisher.post_interruption if publisher else lambda: None
-        with stopping_gently(run.context.budget, post, unwritten.report), progress(misses, flags.quiet) as advance:
+        with stopping_gently(run.context.budget, post, unwritten.report), progress(misses, quiet) as advance:
             run.answer(advance)
     else:
         run.answer()

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
-from modelcache.base.errors import ModelcacheError
+from modelcache.base.errors import ModelcacheError, ReplyError
 from modelcache.cache.outcome import Outcome
 from modelcache.run.question import Question
 
 
 class Answer(NamedTuple):
-    """The properties are the Python API's. The two fields are for modelcache's own use."""
+    """The properties are the Python API's. The rest is for modelcache's own use."""
 
     # None for an item that could not be read or rendered, and once the reply has been restored for pickling.
     question: Question | None
@@ -21,6 +21,14 @@ class Answer(NamedTuple):
     def __reduce__(self) -> tuple[Any, ...]:
         reply = self.outcome.reply
         return Answer, (None, self.outcome._replace(reply=reply and reply._replace(value=self.response)))
+
+    def refuse_secret_in(self, text: str) -> None:
+        """For text of the response that goes into a file, where a placeholder would pass for the real value."""
+        if self.question and self.question.placeholders.holds_secret(text):
+            raise ReplyError(
+                "the reply holds a masked secret's placeholder, so it is not written to a file; "
+                'set "secrets": "restore" in the prompt to put the secret back'
+            )
 
     @property
     def item(self) -> str:

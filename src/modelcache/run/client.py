@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from modelcache.base import jsontext, readers
 from modelcache.base.errors import UsageError
@@ -26,6 +26,9 @@ from modelcache.run.question_maker import QuestionMaker
 from modelcache.run.runner import Run, exposures, secret_warnings
 from modelcache.upstream.budget import Budget
 
+if TYPE_CHECKING:
+    from modelcache.run.split.documents import DocumentRun
+
 DEFAULT_PACK_SIZE = 100_000
 
 Path = str | os.PathLike[str]
@@ -41,6 +44,8 @@ _OPTIONS: dict[str, readers.Reader] = {
     "structured_output": readers.one_of(*STRUCTURED_OUTPUT_MODES),
     "warn": readers.expecting("a function that takes a message", callable),
 }
+
+_SPLIT = readers.one_of("auto", "markdown", "strings", "none")
 
 
 def _log_warning(message: str) -> None:
@@ -125,15 +130,18 @@ class Client:
         variables: Variables | None = None,
         volatile: Variables | None = None,
         parameters: Mapping[str, Any] | None = None,
+        split: str | None = None,
     ) -> Answer:
         """Answer a prompt file, `builtin:NAME` or an inline `template`. Any failure raises a ModelcacheError."""
-        run, shared = self._start(prompt, template, variables, volatile, parameters, None)
+        run, shared = self._start(prompt, template, variables, volatile, parameters, None, split)
         values: dict[str, Value] = {}
+        if (splits := _splits(run, [""])) and (input is None or diff is not None):
+            raise UsageError('split needs an input, and no diff; or give split="none"')
         if input is not None:
-            values[run.template.target("input", ["input"], shared)] = _input(input, "input")
+            values[run.template.target("input", ["input"], shared)] = _input(input, "input", splits)
         if diff is not None:
             values[run.template.target("diff", ["diff", "input"], {**shared, **values})] = _diff(diff, run)
-        (answer,) = _finish(run, shared, [Item("", lambda: values)])
+        (answer,) = _finish(run, shared, [Item("", lambda: values)], splits)
         if answer.error:
             raise answer.error
         return answer
@@ -148,22 +156,25 @@ class Client:
         volatile: Variables | None = None,
         parameters: Mapping[str, Any] | None = None,
         pack: bool = False,
+        split: str | None = None,
     ) -> list[Answer]:
         """An answer for each input, in order, with an `error` if it failed. A mapping's keys fill `{{ path }}`."""
         if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
             raise UsageError("inputs must be several texts; for one, use run")
         pack_size = DEFAULT_PACK_SIZE if readers.boolean(pack, "pack") else None
-        run, shared = self._start(prompt, template, variables, volatile, parameters, pack_size)
+        run, shared = self._start(prompt, template, variables, volatile, parameters, pack_size, split)
         run.template.target("inputs", ["input"], shared)
         if (has_paths := isinstance(inputs, Mapping)) and "path" in shared:
             raise UsageError("{{ path }} is filled already, so the keys of inputs cannot fill it; give only one")
 
         def read(name: str, text: str) -> dict[str, Value]:
             path = {"path": readers.unicode_text(name, "a key of inputs")} if has_paths else {}
-            return {"input": _input(text, f"the input {name}"), **path}
+            return {"input": _input(text, f"the input {name}", splits), **path}
 
         named = inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs)
-        return _finish(run, shared, [Item(str(name), partial(read, str(name), text)) for name, text in named])
+        items = [Item(str(name), partial(read, str(name), text), str(name) * has_paths) for name, text in named]
+        splits = _splits(run, [item.source for item in items])
+        return _finish(run, shared, items, splits)
 
     def prepare(
         self,
@@ -191,7 +202,14 @@ class Client:
         return Run(context, maker, model, Packing(pack_size) if pack_size else None)
 
     def _start(
-        self, prompt: Any, template: Any, variables: Any, volatile: Any, parameters: Any, pack_size: int | None
+        self,
+        prompt: Any,
+        template: Any,
+        variables: Any,
+        volatile: Any,
+        parameters: Any,
+        pack_size: int | None,
+        split: Any,
     ) -> tuple[Run, Variables]:
         """Check the arguments that `run` and `run_many` have in common."""
         shared, unkeyed = readers.texts(variables, "variables"), readers.texts(volatile, "volatile")
@@ -200,7 +218,15 @@ class Client:
         shared |= unkeyed
         path = None if prompt is None else readers.path(prompt, "prompt")
         text = None if template is None else readers.unicode_text(template, "template")
-        run = self.prepare(path, text, shared, unkeyed, readers.mapping(parameters, "parameters"), pack_size)
+        run = self.prepare(
+            path,
+            text,
+            shared,
+            unkeyed,
+            readers.mapping(parameters, "parameters"),
+            pack_size,
+            split and _SPLIT(split, "split"),
+        )
         for name in shared:
             if not run.template.uses(name) and name not in run.prompt.volatile:
                 run.context.warn(f"{run.prompt.title} does not use the variable {name}")
@@ -247,12 +273,23 @@ class Client:
         return maker
 
 
-def _finish(run: Run, variables: Variables, items: list[Item]) -> list[Answer]:
+def _splits(run: Run, paths: Iterable[str]) -> bool:
+    """A program has its rows apart already, so a table is one input here."""
+    return run.prompt.split != "none" and any(run.prompt.split_mode(path) in ("markdown", "strings") for path in paths)
+
+
+def _finish(whole: Run, variables: Variables, items: list[Item], splits: bool) -> list[Answer]:
+    run: Run | DocumentRun = whole
+    if splits:
+        from modelcache.run.split import documents
+
+        run = documents.DocumentRun(whole, DEFAULT_PACK_SIZE)
     run.lookup(variables, items)
     run.answer()
     if (workers := sys.modules.get("multiprocessing")) and workers.parent_process():
         run.context.cache.close()  # A pool ends its workers without notice, so nothing may wait to be sent.
-    for warning in (*secret_warnings(run.answers), *exposures(run.answers)):
+    asked = run.answers if isinstance(run, Run) else run.pieces
+    for warning in dict.fromkeys((*secret_warnings(asked), *exposures(asked))):
         run.context.warn(warning)
     return run.answers
 
@@ -269,7 +306,7 @@ def _diff(patch: str | bytes, run: Run) -> Value:
     return [(file.path, file.lines) for file in change.files]
 
 
-def _input(value: object, source: str) -> str:
+def _input(value: object, source: str, as_saved: bool) -> str:
     """As the command reads a file, so that the two share their entries."""
     check_request_size(len(text := readers.unicode_text(value, source)), source)
-    return not_empty(with_plain_line_ends(text), source)
+    return text if as_saved else not_empty(with_plain_line_ends(text), source)

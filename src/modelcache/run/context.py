@@ -100,7 +100,8 @@ class Context:
     def record(self, outcomes: Sequence[Outcome], at_gate: Sequence[Outcome] = ()) -> None:
         with self._lock:
             self._unrecorded.append((now := time.monotonic(), outcomes, at_gate))
-            is_due = len(self._unrecorded) >= _MAX_UNRECORDED or now - self._unrecorded[0][0] > _LONGEST_UNRECORDED
+            is_due = max(len(self._unrecorded), len(outcomes) + len(at_gate)) >= _MAX_UNRECORDED
+            is_due = is_due or now - self._unrecorded[0][0] > _LONGEST_UNRECORDED
             if is_due or any(each.miss for each in (*outcomes, *at_gate)):
                 self._write_ledger()
 

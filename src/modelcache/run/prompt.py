@@ -1,7 +1,6 @@
 """The prompt file: finding it, and checking each field."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from modelcache.base.files import path_from_root, read_text
 from modelcache.base.units import parse_duration
 from modelcache.base.wording import option
 from modelcache.inputs.split import MODES, mode_by_extension
-from modelcache.masking.patterns import BUILTIN_PATTERNS
+from modelcache.masking.patterns import parse_pattern
 
 BUILTIN = "builtin:"
 TEXT_SUFFIXES = (".md", ".txt", ".j2")
@@ -161,18 +160,10 @@ def _patterns(value: Any, source: str) -> list[tuple[str, str]]:
 
 def _pattern(value: Any, source: str) -> tuple[str, str]:
     match value:
-        case str() if value in BUILTIN_PATTERNS:
-            return value, BUILTIN_PATTERNS[value]
-        case str():
-            raise UsageError(f"{source}: unknown pattern {value!r}; {did_you_mean(value, BUILTIN_PATTERNS)}")
-        case {"name": str(name), "regex": str(regex)} if len(value) == 2:
-            if not re.fullmatch(r"[\w-]+", name, re.ASCII):
-                raise UsageError(f"{source}: the name {name!r} may have only letters, digits, _ and -")
-            try:
-                re.compile(regex)
-            except (re.error, OverflowError, RecursionError) as error:
-                raise UsageError(f"{source}: the regex of {name!r} is not valid: {error}") from None
-            return name, regex
+        case str() if "=" not in value:
+            return parse_pattern(value, source)
+        case {"name": str(name), "regex": str(regex)} if len(value) == 2 and "=" not in name:
+            return parse_pattern(f"{name}={regex}", source)
     raise UsageError(f'{source} must be a list of pattern names and {{"name": ..., "regex": ...}} objects')
 
 

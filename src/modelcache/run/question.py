@@ -48,7 +48,9 @@ class Question(NamedTuple):
     # For a piece of a document: what is said about it, where it stands, and a check that a reply can stand there.
     about: str = ""
     context: tuple[str, ...] = ()
-    fit: Callable[[str], object] | None = None
+    fit: Callable[[str], str] | None = None
+    # Whether it is a message of a locale file, in which nothing that starts a line is Markdown.
+    is_message: bool = False
     # Why earlier replies were turned down, oldest first.
     rejections: tuple[ContractError, ...] = ()
     # For a pack, which has none of its own: whether its items have.
@@ -111,11 +113,12 @@ class Question(NamedTuple):
         if self.copy_of and reply.copy_of != _source_digest(self.copy_of):
             from modelcache.run.structure.comparison import check_structure
 
-            check_structure(reply.value, self.copy_of)
+            texts = reply.value, self.copy_of
+            check_structure(*(map(_as_prose, texts) if self.is_message else texts))
         if self.fit:
             self._check_fit(self.fit, self.placeholders.restore(reply.value))
 
-    def _check_fit(self, fit: Callable[[str], object], restored: str) -> None:
+    def _check_fit(self, fit: Callable[[str], str], restored: str) -> None:
         try:
             fit(restored)
         except ContractError:
@@ -150,6 +153,10 @@ def refuse_secrets(scanner: SecretScanner, **parts: Any) -> None:
     for name, value in parts.items():
         for _, _, kind in scanner.find(jsontext.dumps(value)):
             raise UsageError(f"there is a secret ({kind}) in the {name}, which must be sent as written; remove it")
+
+
+def _as_prose(message: str) -> str:
+    return "\n".join(f"x {line}" for line in message.split("\n"))
 
 
 def _source_digest(text: str) -> str:

@@ -68,7 +68,7 @@ class Run:
         firsts: dict[object, int] = {}
         for position, (question, miss) in misses.items():
             firsts.setdefault(position if question.policy.uncacheable else miss.key, position)
-        order = sorted(firsts.values(), key=lambda position: self._urgency(misses[position][1]))
+        order = sorted(firsts.values(), key=lambda position: self.urgency(misses[position][1]))
         packs = self.backend.plan([misses[position] for position in order])
         return [{position: misses[position] for position in sorted(order[n] for n in pack)} for pack in packs]
 
@@ -98,7 +98,7 @@ class Run:
                 raise
             return Answer(None, Outcome("", self.prompt.name, item.name, None, error=error))
 
-    def _urgency(self, miss: Outcome) -> tuple[float, bool, float]:
+    def urgency(self, miss: Outcome) -> tuple[float, bool, float]:
         """Never answered, then changed, then the oldest, and last what failed before: so a limited run gets further."""
         is_new = miss.miss is not None and miss.miss.reason == "new"
         return self.context.cache.ledger.failed_at(miss.key), not is_new, miss.created_at or 0.0
@@ -127,7 +127,9 @@ class Run:
                 on_progress(done)
             waiting = waiting[count:]
         for position, (question, miss) in self.misses.items():
-            self.answers[position] = Answer(question, _shared(question, miss, self.answers[asked[miss.key]].outcome))
+            self.answers[position] = Answer(
+                question, shared_outcome(question, miss, self.answers[asked[miss.key]].outcome)
+            )
             on_progress(1)
 
     def _answer_all(self, batches: Sequence[_Items]) -> Iterable[int]:
@@ -178,7 +180,7 @@ def exposures(answers: Sequence[Answer]) -> list[str]:
     return [f"{name} is volatile, but {reason}" for name in names]
 
 
-def _shared(question: Question, miss: Outcome, answered: Outcome) -> Outcome:
+def shared_outcome(question: Question, miss: Outcome, answered: Outcome) -> Outcome:
     """The outcome of an item that asks the same as one that was just dealt with."""
     try:
         if answered.reply:

@@ -43,12 +43,16 @@ class GatePacks(OwnCache):
         plans = plan_packs([questions[position] for position in missed], self._how, is_stable=True)
         packs = [[missed[n] for n in plan] for plan in plans]
         self._packs = {outcomes[position].key: outcomes[each[0]].key for each in packs for position in each}
-        asked = [pack([questions[position] for position in each]) for each in packs]
-        found = self._gate.look_up(asked, is_counted=not self._context.is_dry_run)
         hits: dict[str, Outcome] = {}
-        for positions, whole in zip(packs, found, strict=True):
-            if whole.hit:
-                hits |= self._adopt([(questions[position], outcomes[position]) for position in positions], whole)
+        batches = [[(questions[position], outcomes[position]) for position in each] for each in packs]
+        while batches:
+            asked = [pack([question for question, _ in batch]) for batch in batches]
+            found = self._gate.look_up(asked, is_counted=not self._context.is_dry_run)
+            for batch, whole in zip(batches, found, strict=True):
+                hits |= self._adopt(batch, whole) if whole.hit else {}
+            # What a pack answered badly, an earlier runner may have asked again.
+            rests = ([each for each in batch if each[1].key not in hits] for batch in batches)
+            batches = [rest for rest, batch in zip(rests, batches, strict=True) if 0 < len(rest) < len(batch)]
         return [_or_hit(question, each, hits.get(each.key)) for question, each in zip(questions, outcomes, strict=True)]
 
     def plan(self, misses: Batch) -> list[list[int]]:

@@ -1,0 +1,1 @@
+"""Runs over documents: each piece is a question, and each file gets one answer."""

@@ -1,0 +1,201 @@
+"""One run over documents. It asks their pieces, and gives an answer for each file."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from modelcache.base.contract import is_plain_text
+from modelcache.base.digests import digest
+from modelcache.base.errors import QuotaError, ReplyError, TemplateError, UnansweredError, UsageError, gravest
+from modelcache.base.files import saved_like, with_plain_line_ends
+from modelcache.base.reply import Reply
+from modelcache.base.units import plural, some_of
+from modelcache.cache.outcome import Outcome
+from modelcache.inputs.item import Item
+from modelcache.inputs.split import split_copy, split_source
+from modelcache.inputs.split.document import Document, with_answers
+from modelcache.run.answer import Answer
+from modelcache.run.context import Packing
+from modelcache.run.question import Question
+from modelcache.run.question_maker import SharedVariables
+from modelcache.run.runner import Run
+from modelcache.run.split.pieces import Place, piece_questions
+
+if TYPE_CHECKING:
+    from modelcache.run.split.manifest import Manifest, Page
+
+
+class Outputs(NamedTuple):
+    """Where the files go, so that what is there already can stand."""
+
+    manifest: "Manifest"
+    # Each item's path below the manifest's folder.
+    names: Mapping[str, str]
+
+
+class _File(NamedTuple):
+    item: Item
+    as_saved: str
+    mode: str
+    document: Document
+    questions: list[Question]
+
+
+class DocumentRun:
+    """It is used as a Run is. A file that no mode fits is asked whole, by the run that this is made from."""
+
+    def __init__(self, whole: Run, pack_size: int, outputs: Outputs | None = None) -> None:
+        self.context, self.prompt, self.template, self.backend = (
+            whole.context,
+            whole.prompt,
+            whole.template,
+            whole.backend,
+        )
+        if not is_plain_text(self.prompt.schema):
+            raise UsageError(
+                f"""{self.prompt.title}: a piece's reply is plain text; set "schema" to {{"type": "string"}}"""
+            )
+        self._whole, self._outputs = whole, outputs
+        self._pieces = Run(whole.context, whole.maker, whole.model, Packing(pack_size, is_pieces=True))
+        self._files: list[_File | Answer] = []
+        # By item: what its output held.
+        self.pages: dict[str, Page] = {}
+        self.answers: list[Answer] = []
+
+    def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
+        shared = self._whole.maker.share(variables)
+        self._files, made = [], {run: list[Question | Answer]() for run in self._runs}
+        for item in items:
+            try:
+                file = self._read(shared, item, variables.get("lang", ""))
+                made[self._run_for(file)] += self._unless_kept(file)
+                self._files.append(file)
+            except UsageError as error:
+                if not item.name or isinstance(error, TemplateError):
+                    raise
+                self._files.append(Answer(None, Outcome("", self.prompt.name, item.name, None, error=error)))
+        for run in self._runs:
+            run.look_up_made(made[run])
+        self.answers = self._answers(is_final=False)
+
+    @property
+    def pieces(self) -> list[Answer]:
+        return [answer for run in self._runs for answer in run.answers]
+
+    @property
+    def misses(self) -> Sequence[object]:
+        return [miss for run in self._runs for miss in run.misses]
+
+    def batches(self) -> Sequence[object]:
+        return [batch for run in self._runs for batch in run.batches()]
+
+    def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
+        for run in self._runs:
+            if run.answers:
+                run.answer(on_progress)
+        self.answers = self._answers(is_final=True)
+
+    @property
+    def _runs(self) -> tuple[Run, Run]:
+        return self._pieces, self._whole
+
+    def _run_for(self, file: _File) -> Run:
+        return self._whole if file.mode == "none" else self._pieces
+
+    def _read(self, shared: SharedVariables, item: Item, language: str) -> _File:
+        maker, mode = self._whole.maker, self.prompt.split_mode(item.source).replace("rows", "none")
+        values = {name: value for name, value in item.read().items() if isinstance(value, str)}
+        text = with_plain_line_ends(as_saved := values.pop("input"))
+        document = split_source(mode, text, item.source, language)
+        if mode == "none":
+            asked = [maker.make(shared, item.name, {"input": text, **values}) for _ in document.pieces]
+        else:
+            asked = piece_questions(maker, shared, item.name, document, values)
+        return _File(item, as_saved, mode, document, asked)
+
+    def _unless_kept(self, file: _File) -> Sequence[Question | Answer]:
+        """The file's questions, with a hit in place of each that its output has an answer to."""
+        if not self._outputs:
+            return file.questions
+        item, keys = file.item, self._run_for(file).backend.keys(file.questions)
+        read = partial(split_copy, file.mode, path=item.source)
+        page = self._outputs.manifest.page(self._outputs.names[item.name], item.source, file.document, keys, read)
+        self.pages[item.name], made = page, list[Question | Answer](file.questions)
+        for position, (question, key, text) in enumerate(zip(file.questions, keys, page.kept, strict=True)):
+            policy = question.policy
+            is_wanted_anew = policy.refresh or policy.uncacheable or not policy.max_age
+            if text is not None and (not is_wanted_anew or position in page.corrected):
+                made[position] = Answer(
+                    None, Outcome(key, self.prompt.name, item.name, None, Reply(text), is_kept=True)
+                )
+        return made
+
+    def _answers(self, is_final: bool) -> list[Answer]:
+        remaining = {run: iter(run.answers) for run in self._runs}
+        answers = []
+        for file in self._files:
+            if isinstance(file, _File):
+                pieces = [next(remaining[self._run_for(file)]) for _ in file.questions]
+                file = Answer(None, self._written(file, pieces) if is_final else self._summed_up(file, pieces))
+            answers.append(file)
+        return answers
+
+    def _summed_up(self, file: _File, pieces: Sequence[Answer]) -> Outcome:
+        outcomes = [piece.outcome for piece in pieces]
+        if file.mode == "none" and outcomes:
+            return outcomes[0]
+        key = digest("".join([outcome.key for outcome in outcomes]))
+        if misses := Counter(outcome.miss for outcome in outcomes if outcome.miss):
+            ((miss, _),) = misses.most_common(1)
+            detail = f"{miss.detail} ({misses.total():,} of {plural(len(outcomes), 'piece')})"
+            return Outcome(key, self.prompt.name, file.item.name, miss._replace(detail=detail))
+        dates = [outcome.created_at for outcome in outcomes if outcome.created_at]
+        hit = Outcome(key, self.prompt.name, file.item.name, None, Reply(""), min(dates, default=None), stored=True)
+        return hit._replace(is_kept=bool(outcomes) and not dates)
+
+    def _written(self, file: _File, pieces: Sequence[Answer]) -> Outcome:
+        """With the file's text as its reply. If it has an error too, that text is better than none."""
+        pieces = [_unless_secret(piece) for piece in pieces]
+        outcome, page = self._summed_up(file, pieces), self.pages.get(file.item.name)
+        fitted = [_fitted(file.document, position, piece) for position, piece in enumerate(pieces)]
+        if failed := {position: piece.error for position, piece in enumerate(pieces) if piece.error}:
+            code = gravest(error.exit_code for error in failed.values())
+            error = next(error for error in failed.values() if error.exit_code == code)
+            is_postponed = isinstance(error, UnansweredError | QuotaError)
+            if not page or page.is_unrecorded or not (is_postponed or len(failed) < len(pieces)):
+                return outcome._replace(reply=None, error=error)
+            fitted = [page.earlier[position] if text is None else text for position, text in enumerate(fitted)]
+            names = some_of([_name(file.document, position) for position in failed])
+            outcome = outcome._replace(error=type(error)(f"no answer yet for {names}: {error}"))
+        try:
+            text = page.finish(fitted) if page else with_answers(file.document, fitted)
+        except UsageError as error:
+            return outcome._replace(reply=None, error=error)
+        return outcome._replace(reply=Reply(saved_like(text, file.as_saved)))
+
+
+def _unless_secret(piece: Answer) -> Answer:
+    question, outcome = piece
+    try:
+        if question and question.placeholders.counts and outcome.reply:
+            piece.refuse_secret_in(piece.response)
+    except ReplyError as error:
+        return Answer(question, outcome._replace(error=error))
+    return piece
+
+
+def _fitted(document: Document, position: int, piece: Answer) -> str | None:
+    question, outcome = piece
+    if outcome.error or not outcome.reply:
+        return None
+    if not question:
+        return str(outcome.reply.value)
+    return (question.fit or Place(document, document.pieces[position]))(
+        question.placeholders.restore(outcome.reply.value)
+    )
+
+
+def _name(document: Document, position: int) -> str:
+    piece = document.pieces[position]
+    return piece.name or f"line {document.text.count(chr(10), 0, piece.start) + 1}"

@@ -1,0 +1,277 @@
+"""--split markdown and strings, through the command and the Python API."""
+
+import json
+import shutil
+
+import pytest
+
+from modelcache import Client, UsageError
+from support.model_server import Response, completion
+from support.pages import shout
+from support.translator import answering, items_of, texts_of
+
+TRANSLATE = ("builtin:translate", "--var", "lang=German")
+SITE = (*TRANSLATE, "--each", "docs/**/*", "--output-dir", "de")
+PAGE = """\
+---
+title: The guide
+layout: page
+---
+
+# Install it {#install}
+
+Run the tool
+twice, and read [the notes](notes.md).
+
+```sh
+never sent
+```
+
+- First step
+- Second step
+"""
+TRANSLATED = """\
+---
+title: THE GUIDE
+layout: page
+---
+
+# INSTALL IT {#install}
+
+RUN THE TOOL TWICE, AND READ [THE NOTES](notes.md).
+
+```sh
+never sent
+```
+
+- FIRST STEP
+- SECOND STEP
+"""
+
+
+@pytest.fixture(autouse=True)
+def site(project, model):
+    model.default = answering(shout)
+    project.write("docs/a.md", PAGE)
+    project.write("docs/sub/b.md", "# Other page\n\nSome more words.\n")
+
+
+def output(project, name="a.md"):
+    return (project.path / "de" / name).read_text()
+
+
+def edit(project, name, old, new):
+    text = (project.path / name).read_text()
+    assert old in text
+    project.write(name, text.replace(old, new))
+
+
+def asked(model, since=0):
+    return [text for request in model.requests[since:] for text in texts_of(request)]
+
+
+def test_pages_go_out_in_one_call_in_order_with_their_context(project, model):
+    result = project.run(*SITE)
+    assert (output(project), output(project, "sub/b.md")) == (TRANSLATED, "# OTHER PAGE\n\nSOME MORE WORDS.\n")
+    (request,) = model.requests
+    assert [text[:9] for text in texts_of(request)] == [
+        *("The guide", "Install i", "Run the t", "First ste", "Second st", "Other pag", "Some more")
+    ]
+    assert b"never sent" not in request.raw
+    assert 'item3 to item5: under "The guide" > "Install it"' in request.system
+    assert "7 pieces: 0 hits, 7 misses" in result.stderr
+
+
+def test_an_edit_costs_its_paragraph_and_wrapping_costs_nothing(project, model):
+    project.run(*SITE)
+    edit(project, "docs/a.md", "tool\ntwice, and", "tool twice,\nand")
+    assert "0 misses; 0 calls" in project.run(*SITE).stderr
+    edit(project, "docs/a.md", "First step", "A new step")
+    explained = project.run(*SITE, "--explain-key")
+    assert "miss: text changed (1 of 5 pieces)" in explained.stdout
+    assert output(project) == TRANSLATED
+    project.run(*SITE)
+    assert (asked(model, 1), output(project)) == (["A new step"], TRANSLATED.replace("FIRST STEP", "A NEW STEP"))
+    assert '"Install it"' in model.requests[1].system
+
+
+@pytest.mark.parametrize("lost", ["de", ".model-cache"])
+def test_the_cache_or_the_output_alone_is_enough(project, model, lost):
+    project.run(*SITE)
+    shutil.rmtree(project.path / lost)
+    edit(project, "docs/a.md", "First step", "A new step")
+    project.run(*SITE)
+    assert (asked(model, 1), output(project)) == (["A new step"], TRANSLATED.replace("FIRST STEP", "A NEW STEP"))
+
+
+def test_a_correction_outlives_refresh_and_another_model_but_not_its_source(project, model):
+    project.run(*SITE)
+    edit(project, "de/a.md", "FIRST STEP", "Erster Schritt")
+    for flags in (("--refresh",), ("--model", "openai/other")):
+        before = model.calls
+        assert "1 correction kept" in project.run(*SITE, *flags).stderr
+        assert (len(asked(model, before)), "Erster Schritt" in output(project)) == (6, True)
+    edit(project, "docs/a.md", "First step", "A new step")
+    assert "de/a.md: the source has changed under the corrections at line 14" in project.run(*SITE).stderr
+    assert output(project) == TRANSLATED.replace("FIRST STEP", "A NEW STEP")
+
+
+def test_a_page_stays_when_the_calls_run_out(project, model):
+    project.run(*SITE)
+    shutil.rmtree(project.path / "de")
+    edit(project, "docs/a.md", "First step", "A new step")
+    result = project.run(*SITE, "--max-calls", 0, exits=5)
+    assert "docs/a.md: no answer yet for line 15" in result.stderr
+    assert output(project) == TRANSLATED.replace("FIRST STEP", "A new step")
+    project.run(*SITE)
+    assert output(project) == TRANSLATED.replace("FIRST STEP", "A NEW STEP")
+
+
+def test_an_output_that_the_manifest_does_not_know_is_replaced_only_by_a_complete_one(project):
+    project.write("de/a.md", "Eine alte Übersetzung.\n")
+    assert "de/a.md was left as it was" in project.run(*SITE, "--offline", exits=5).stderr
+    assert output(project) == "Eine alte Übersetzung.\n"
+    project.run(*SITE)
+    assert output(project) == TRANSLATED
+
+
+def test_an_incomplete_page_is_never_printed(project, model):
+    model.default = answering(lambda text: "" if "First" in text else shout(text))
+    assert project.run(*TRANSLATE, "--input", "docs/a.md", exits=4).stdout == ""
+
+
+def test_the_output_of_a_deleted_source_goes_unless_it_was_edited(project):
+    project.write("docs/c.md", "Third page.\n")
+    project.run(*SITE)
+    edit(project, "de/c.md", "THIRD", "Dritte")
+    for name in ("c.md", "sub/b.md"):
+        (project.path / "docs" / name).unlink()
+    result = project.run(*SITE)
+    assert "removed sub/b.md from de" in result.stderr
+    assert "left c.md in de" in result.stderr
+    assert sorted(path.name for path in (project.path / "de").iterdir()) == [".modelcache-manifest", "a.md", "c.md"]
+
+
+def test_files_come_back_as_they_were_saved(project, model):
+    model.default = answering(str)
+    files = {
+        "empty.md": b"",
+        "code.md": b"```\nx\n```",
+        "windows.md": b"\xef\xbb\xbf" + PAGE.replace("\n", "\r\n").encode(),
+        "mixed.md": b"One line\r\nand more.\n\nNo end",
+        "plain.txt": b"Not Markdown.\n",
+    }
+    for name, data in files.items():
+        project.write(f"docs/{name}", data)
+    project.run(*SITE)
+    assert {name: (project.path / "de" / name).read_bytes() for name in files} == files
+
+
+def test_a_file_that_no_mode_fits_keeps_its_key_and_its_corrections(project, model):
+    project.write("docs/notes.txt", "Plain words.\n")
+    project.run(*TRANSLATE, "--input", "docs/notes.txt")
+    project.run(*SITE)
+    edit(project, "de/notes.txt", "PLAIN", "Einfache")
+    project.run(*SITE)
+    assert (asked(model).count("Plain words.\n"), output(project, "notes.txt")) == (1, "Einfache WORDS.\n")
+
+
+def test_a_broken_piece_alone_is_repaired_and_never_stored(project, model):
+    model.script(answering(lambda text: shout(text).replace("notes.md", "notizen.md").replace("(#1)", "(#9)")))
+    project.run(*SITE)
+    assert [text[:12] for text in asked(model, 1)] == ["Run the tool"]
+    assert output(project) == TRANSLATED
+
+
+def test_a_secret_that_only_the_page_reveals_is_not_sent(project, model):
+    project.write(
+        "docs/a.md", "# Use k8Zq4xLw9v2R\n\n```\npassword = 'k8Zq4xLw9v2R'\n```\n\nAsk ann@corp.io for more.\n"
+    )
+    project.run(*SITE)
+    stored = b"".join(path.read_bytes() for path in [*project.entries(), project.path / "de/.modelcache-manifest"])
+    for private in (b"k8Zq4xLw9v2R", b"ann@"):
+        assert private not in stored + b"".join(request.raw for request in model.requests)
+    assert output(project).startswith("# USE k8Zq4xLw9v2R\n")
+    assert "ASK ann@CORP.IO" in output(project)
+
+
+def test_one_changed_message_of_a_locale_file_is_one_question(project, model):
+    messages = {"menu": {"open": "Open", "count": "# of {n} files"}, "state": {"open": "Open"}}
+    command = (*TRANSLATE, "--input", project.write("en.json", json.dumps(messages, indent=2)), "--output", "de.json")
+    project.run(*command)
+    assert asked(model) == ["Open", "# of {n} files", "Open"]
+    assert "state.open" in model.requests[0].system
+    edit(project, "de.json", '"OPEN"\n', '"Offen"\n')
+    edit(project, "en.json", "files", "pages")
+    project.run(*command)
+    assert asked(model, 1) == ["# of {n} pages"]
+    translated = {"menu": {"open": "OPEN", "count": "# OF {n} PAGES"}, "state": {"open": "Offen"}}
+    assert json.loads((project.path / "de.json").read_text()) == translated
+
+
+def test_a_bad_file_fails_alone(project):
+    project.write("docs/broken.json", '{"a": ')
+    assert "docs/broken.json" in project.run(*SITE, exits=2).stderr
+    assert output(project) == TRANSLATED
+
+
+@pytest.mark.parametrize("split", ["auto", "none"])
+def test_a_loop_over_languages_gives_true_reasons(project, model, split):
+    def details():
+        runs = (("--var", f"lang={name}", "--each", "docs/**/*", "--split", split, "--json") for name in ("de", "fr"))
+        return [[line["detail"] for line in project.run(TRANSLATE[0], *flags).json_lines] for flags in runs]
+
+    model.default = answering(str)
+    details()
+    edit(project, "docs/a.md", "First step", "A new step")
+    project.write("docs/new.md", "A new page.\n")
+    for edited, new, _ in details():
+        assert edited.startswith("text changed" if split == "auto" else "input changed")
+        assert new.startswith("no entry")
+
+
+def test_packs_are_sized_for_the_output_cap(project, model):
+    project.write("docs/a.md", "".join(f"Paragraph {n} {'has words ' * 20}\n\n" for n in range(20)))
+    project.run(*SITE, "--param", "max_tokens=500")
+    assert 4 < model.calls < 8
+    assert all(sum(map(len, texts_of(request))) <= 1000 for request in model.requests)
+
+
+@pytest.mark.parametrize("refusal", [Response({"error": {"message": "over the maximum context length"}}, 400), None])
+def test_a_refused_size_is_not_tried_again(project, model, refusal):
+    project.write("docs/a.md", "".join(f"Paragraph {n} {'has words ' * 30}\n\n" for n in range(600)))
+    too_much = refusal or completion("{", finish_reason="length")
+    model.default = lambda request: too_much if len(request.prompt) > 5000 else answering(shout)(request)
+    project.run(*SITE)
+    assert sum(len(request.prompt) > 5000 for request in model.requests) == 2
+    assert model.calls < 55
+
+
+def test_one_piece_that_is_always_cut_off_does_not_shrink_the_other_packs(project, model):
+    project.write("docs/a.md", "Looping words.\n\n" + "".join(f"Paragraph {n} is here.\n\n" for n in range(497)))
+    cut = completion("{", finish_reason="length")
+    model.default = lambda request: cut if "Looping" in request.prompt else answering(shout)(request)
+    project.run(*SITE, "--jobs", 1, exits=4)
+    assert sum(len(items_of(request)) == 50 for request in model.requests) == 10
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (("builtin:release-notes", "--input", "docs/a.md"), "plain text"),
+        (("--prompt", "{{ input }}", "--var", "input=x"), "needs a file"),
+    ],
+)
+def test_what_cannot_be_split_is_refused(project, flags, complaint):
+    assert complaint in project.run(*flags, "--split", "markdown", exits=2).stderr
+
+
+def test_the_python_api_splits_and_shares_the_commands_entries(project, model):
+    project.run(*SITE)
+    with Client(env=project.env, cache_dir=project.cache, offline=True) as client:
+        ask = {"prompt": TRANSLATE[0], "variables": {"lang": "German"}}
+        assert client.run(**ask, input=PAGE, split="markdown").response == TRANSLATED
+        page, other = client.run_many(**ask, inputs={"a.md": PAGE, "b.md": "Never asked.\n"})
+        assert (page.hit, page.response, other.error.exit_code) == (True, TRANSLATED, 5)
+        with pytest.raises(UsageError, match="split"):
+            client.run(**ask, input=PAGE, split="rows")
