@@ -8,7 +8,7 @@ spec:
       description: The wheel, folder or git URL that pip installs modelcache from. Leave it empty if the image has it.
       default: ""
     model:
-      description: The route, such as openai/NAME. By default the prompt's own, else $MODELCACHE_MODEL.
+      description: The route, such as openai/NAME, or several in order, as in free,paid. By default the prompt's own, else $MODELCACHE_MODEL.
       default: ""
     remote:
       description: A remote cache, such as git+https://HOST/PATH.git or s3://BUCKET/PREFIX. By default $MODELCACHE_REMOTE.

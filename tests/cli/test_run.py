@@ -260,3 +260,12 @@ def test_the_cache_can_be_moved(project):
 def test_piped_text_that_the_prompt_ignores_is_pointed_out(project):
     assert "stdin is ignored" in project.run("--prompt", "Summarise this", stdin="text").stderr
     assert "warning" not in project.run("--prompt", "Summarise this", stdin="").stderr
+
+
+def test_a_volatile_pattern_on_the_command_line_keeps_its_text_out_of_the_key(project, model):
+    model.default = lambda request: request.prompt
+    patterns = ("--volatile-pattern", "date", "--volatile-pattern", r"build=#(\d+)")
+    for text in ("On 2027-01-02, #41", "On 2027-01-03, #42"):
+        assert project.run("--prompt", "{{ input }}", *patterns, stdin=text).stdout == f"{text}\n"
+    assert model.calls == 1
+    assert "did you mean 'date'" in project.run("--prompt", "x", "--volatile-pattern", "dat", exits=2).stderr

@@ -5,6 +5,7 @@ from collections.abc import Callable
 # Where Python has other words than the name. `variables.NAME` is any way of giving that variable a value.
 _IN_PYTHON = {
     "run again": "use a new Client",
+    "each_file": "a call for each part of the diff",
     "variables.input": "input",
     "variables.diff": "diff",
     "variables.path": "run_many a mapping from paths to texts",

@@ -46,6 +46,8 @@ class Outcome(NamedTuple):
     variant: str = ""
     # For a hit: whether an earlier run's output has the answer, so that no cache was asked.
     is_kept: bool = False
+    # Where several routes were listed: the one that answered.
+    route: str = ""
 
     @property
     def hit(self) -> bool:

@@ -9,6 +9,7 @@ from modelcache.cache.outcome import hits_and_misses
 from modelcache.cli import console
 from modelcache.cli.output import Output
 from modelcache.cli.run_flags import RunFlags
+from modelcache.cli.status import by_route
 from modelcache.cli.writing import is_ordinary
 from modelcache.run.answer import Answer
 from modelcache.run.client import DEFAULT_PACK_SIZE
@@ -36,7 +37,7 @@ class Documents:
         if not self._files or self._flags.as_json:
             self._output.show(answers, {n: each.response for n, each in enumerate(answers) if not each.error})
         if self._outputs:
-            self._tidy(self._outputs)
+            self._tidy(self._outputs, answers)
         for warning in (*secret_warnings(pieces := self.run.pieces), *exposures(pieces)):
             console.warn(warning)
         self.count_pieces()
@@ -46,7 +47,7 @@ class Documents:
         outcomes = [piece.outcome for piece in self.run.pieces]
         corrected = sum(len(page.corrected) for page in self.run.pages.values())
         by_hand = f"; {plural(corrected, 'correction')} kept" if corrected else ""
-        self._say(f"{plural(len(outcomes), 'piece')}: {hits_and_misses(outcomes)}{by_hand}")
+        self._say(f"{plural(len(outcomes), 'piece')}: {hits_and_misses(outcomes)}{by_hand}{by_route(outcomes)}")
 
     def _written(self, answer: Answer) -> Answer:
         if not (path := self._files.get(answer.item)) or not (reply := answer.outcome.reply):
@@ -60,7 +61,12 @@ class Documents:
             console.warn(f"{path}: the source has changed under the corrections at {lines}, so they were replaced")
         return answer
 
-    def _tidy(self, outputs: Outputs) -> None:
+    def _tidy(self, outputs: Outputs, answers: list[Answer]) -> None:
+        unknown = [
+            self._files[each.item] for each in answers if not each.error and self.run.pages[each.item].is_unrecorded
+        ]
+        if unknown:
+            self._say(f"replaced {some_of(unknown)}, which no manifest knew")
         removed, left = outputs.manifest.remove_orphans() if self._flags.output_dir else ([], [])
         if removed:
             self._say(f"removed {some_of(removed)} from {self._flags.output_dir}: the source is gone")

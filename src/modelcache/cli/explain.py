@@ -1,7 +1,6 @@
 """--explain-key: the dry run."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from modelcache.base.units import format_size, plural
 from modelcache.cache.outcome import VARIABLE, part_title
@@ -11,15 +10,12 @@ from modelcache.cli.status import exit_code, exposure, verdict
 from modelcache.masking.placeholders import EMAIL, VOLATILE
 from modelcache.run.answer import Answer
 from modelcache.run.question import Question
-from modelcache.run.runner import Run
-
-if TYPE_CHECKING:
-    from modelcache.run.split.documents import DocumentRun
+from modelcache.run.runner import Running
 
 _PREVIEW = 56
 
 
-def explain(run: "Run | DocumentRun", unused: Sequence[str], as_json: bool) -> int:
+def explain(run: Running, unused: Sequence[str], as_json: bool) -> int:
     """Print the dry run, and return its exit code. `unused` names the variables that the template ignores."""
     answers, backend, calls = run.answers, run.backend, len(run.batches())
     if answers and not answers[0].outcome.item and (error := answers[0].outcome.error):
@@ -30,7 +26,7 @@ def explain(run: "Run | DocumentRun", unused: Sequence[str], as_json: bool) -> i
         headline += f", in {plural(calls, 'call')}"
     if as_json:
         for answer in answers:
-            canonical = backend.explain(answer.question)[0] if answer.question and answer.outcome.key else None
+            canonical = run.canonical_text(answer)
             console.print_json({**envelope(answer, None), "canonical": canonical})
     elif len(answers) == 1 and not answers[0].outcome.item and (question := answers[0].question):
         console.print_text(_in_full(answers[0], question, backend.explain(question)[1], unused))

@@ -71,3 +71,9 @@ max_calls = click.option(
     "--max-calls", type=click.IntRange(0), metavar="N", help="The most requests, retries included; then exit 5."
 )
 trust_committed = click.option("--trust-committed", is_flag=True, help="In CI, use entries that git tracks.")
+volatile_pattern = click.option(
+    "--volatile-pattern",
+    multiple=True,
+    metavar="NAME[=REGEX]",
+    help="Keep such text out of the key: date, paths, timestamp, uuid, sha, duration, or your own.",
+)

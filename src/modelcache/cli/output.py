@@ -7,12 +7,13 @@ from typing import Any
 from modelcache.base import jsontext
 from modelcache.base.contract import Schema, is_plain_text
 from modelcache.base.errors import ModelcacheError, ReplyError, UsageError, did_you_mean
+from modelcache.base.files import bytes_if_any
 from modelcache.base.units import plural, some_of
 from modelcache.cli import console
 from modelcache.cli.gather import Inputs
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten
-from modelcache.cli.writing import check_targets, item_files, write_file
+from modelcache.cli.writing import check_targets, is_ordinary, item_files, write_file
 from modelcache.run.answer import Answer
 from modelcache.run.runner import Run
 
@@ -86,7 +87,9 @@ class Output:
         return any(values.values()) if self._is_review and self._flags.field else bool(values)
 
     def write(self, path: str, text: str) -> None:
-        write_file(path, text)
+        # An untouched page keeps its date, so a site's builder has nothing to do for it.
+        if not (self._is_exact and is_ordinary(path) and bytes_if_any(path) == text.encode(errors="replace")):
+            write_file(path, text)
         self.unwritten.paths.discard(path)
 
     def _deliverable(self, answer: Answer) -> Any:
@@ -148,6 +151,8 @@ def envelope(answer: Answer, response: Any) -> dict[str, Any]:
         "detail": answer.detail,
         "response": response,
     }
+    if answer.model:
+        fields["model"] = answer.model
     if answer.error:
         fields["error"] = str(answer.error)
     return {"item": answer.item, **fields} if answer.item else fields

@@ -96,12 +96,12 @@ class _RowsRun:
     def explain(self) -> int:
         listed, unanswered, would_call = [], 0, 0
         for row, answer in self._asker.look_up(self._read()):
-            (question, outcome), place = answer, self._place(row)
+            outcome, place = answer.outcome, self._place(row)
             self._summary.add_question(answer, place)
             self._summary.add_outcome(outcome, place)
             would_call += outcome.needs_call
             if self._flags.as_json:
-                canonical = self._run.backend.explain(question)[0] if question and outcome.key else None
+                canonical = self._run.canonical_text(answer)
                 console.print_json({**envelope(answer, None), "item": place, "canonical": canonical})
             elif not outcome.hit and (unanswered := unanswered + 1) <= _MAX_EXPLAINED:
                 listed.append(

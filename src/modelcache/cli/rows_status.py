@@ -8,6 +8,7 @@ from modelcache.base.reply import Reply
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Miss, Outcome, hits_and_misses
 from modelcache.cli import console
+from modelcache.cli.status import by_route
 from modelcache.run.answer import Answer
 from modelcache.run.runner import exposures
 
@@ -66,7 +67,7 @@ class Summary:
 
     def add_outcome(self, outcome: Outcome, place: str) -> None:
         miss, reply = outcome.miss and Miss(outcome.miss.reason, ""), outcome.reply and _ANY_REPLY
-        self._outcomes[Outcome("", "", "", miss, reply, from_remote=outcome.from_remote)] += 1
+        self._outcomes[Outcome("", "", "", miss, reply, from_remote=outcome.from_remote, route=outcome.route)] += 1
         if outcome.error:
             self._failures.add(str(outcome.error), place)
             self._codes.add(outcome.error.exit_code)
@@ -79,5 +80,6 @@ class Summary:
         self._failures.tell(console.error, "failed; the output gives each one's error")
         counts = hits_and_misses(list(self._outcomes.elements()))
         failed = f", {self._failures.total:,} unanswered" if self._failures.total else ""
-        summary = f"{plural(self.rows, 'row')}: {counts}{failed}; {plural(calls, 'call')}{self.exposure}"
+        routes = by_route(self._outcomes.elements())
+        summary = f"{plural(self.rows, 'row')}: {counts}{failed}; {plural(calls, 'call')}{routes}{self.exposure}"
         say(summary if self.rows else "nothing to ask")

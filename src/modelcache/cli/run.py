@@ -12,12 +12,13 @@ from modelcache.cli.gather import Inputs, pairs
 from modelcache.cli.output import Output
 from modelcache.cli.run_flags import CLIENT_OPTIONS, RunFlags, with_flags
 from modelcache.cli.status import Unwritten
+from modelcache.masking.patterns import parse_pattern
 from modelcache.run.client import DEFAULT_PACK_SIZE, Client
-from modelcache.run.runner import Run
+from modelcache.run.makers import PromptChoice
+from modelcache.run.runner import Run, Running
 
 if TYPE_CHECKING:
     from modelcache.cli.publish import Publisher
-    from modelcache.run.split.documents import DocumentRun
 
 
 class _Command(click.Command):
@@ -78,9 +79,9 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
     pack_size = (flags.pack_size or DEFAULT_PACK_SIZE) if flags.pack else None
     with Client(**{name: getattr(flags, name) for name in CLIENT_OPTIONS}, warn=console.warn) as client:
         variables = {**dict(pairs("--var", flags.var)), **volatile}
-        run = client.prepare(
-            flags.prompt_file, flags.prompt, variables, volatile, parameters, pack_size, flags.split, flags.explain_key
-        )
+        patterns = tuple(parse_pattern(text, "--volatile-pattern") for text in flags.volatile_pattern)
+        choice = PromptChoice(flags.prompt_file, flags.prompt, tuple(volatile), flags.split, patterns)
+        run = client.prepare(choice, variables, parameters, pack_size, flags.explain_key)
         inputs = Inputs(flags, run, say)
         if flags.pack and not (flags.fans_out or inputs.tables or inputs.splits):
             raise UsageError("--pack needs --each or --each-file or --split")
@@ -115,7 +116,11 @@ def _run_items(
         from modelcache.cli.documents import Documents
 
         documents = Documents(flags, whole, output, say)
-    run = documents.run if documents else whole
+    run: Running = documents.run if documents else whole
+    if flags.each_file and whole.prompt.is_review:
+        from modelcache.run.long_diffs import FileReview
+
+        run = FileReview(whole)
     run.lookup(inputs.variables, inputs.items)
     run.answers = [status.with_advice(answer, inputs.variables, run.context.settings.env) for answer in run.answers]
     if flags.explain_key:
@@ -131,9 +136,7 @@ def _run_items(
     return gravest([status.exit_code(delivered), publisher.publish(delivered) if publisher else 0])
 
 
-def _answer(
-    run: "Run | DocumentRun", is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None"
-) -> None:
+def _answer(run: Running, is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None") -> None:
     if is_long and (misses := len(run.misses)):
         from modelcache.cli.progress import progress, stopping_gently
 
@@ -142,7 +145,7 @@ def _answer(
         with stopping_gently(run.context.budget, post, unwritten.report), progress(misses, quiet) as advance:
             run.answer(advance)
     else:
-        run.answer()
+        run.answer(lambda _done: None)
 
 
 def _parameter(name: str, text: str) -> Any:

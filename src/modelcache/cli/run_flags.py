@@ -30,6 +30,7 @@ class RunFlags:
     var: Pairs
     var_file: Pairs
     volatile: Pairs
+    volatile_pattern: tuple[str, ...]
     encoding: str
     diff: bool
     diff_file: str | None
@@ -141,6 +142,7 @@ FLAGS = [
     _many("--var", "K=V", "Set a variable."),
     _many("--var-file", "K=PATH", "Set a variable from a file."),
     _many("--volatile", "K=V", "Set a variable that stays out of the key."),
+    options.volatile_pattern,
     click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of input files. [default: utf-8]"),
     _switch("--diff", "Fill {{ diff }} with the merge request's or the branch's change."),
     click.option("--diff-file", type=FILE, metavar="FILE", help="Fill {{ diff }} from a patch, or - for stdin."),
@@ -164,7 +166,11 @@ FLAGS = [
     _switch("--pack", "Put the missed items into as few calls as possible."),
     click.option("--pack-size", type=options.SIZE, help="The most text in one packed call. [default: 100KB]"),
     _number("--jobs", 1, "Calls at a time. [default: 4]"),
-    click.option("--model", metavar="ROUTE", help="provider/model, or a route of config.toml."),
+    click.option(
+        "--model",
+        metavar="ROUTE",
+        help="provider/model, or a route of config.toml. With A,B, B takes over when A is used up or down.",
+    ),
     options.model_version,
     _many("--param", "K=JSON", "Set a request parameter."),
     click.option(

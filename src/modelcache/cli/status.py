@@ -1,7 +1,8 @@
 """What `run` says on stderr: hit or miss and why, what was masked, and what failed."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from modelcache.base.errors import gravest
 from modelcache.base.units import plural, some_of
@@ -31,7 +32,7 @@ class Unwritten:
 
 
 def verdict(outcome: Outcome) -> str:
-    return f"{'hit' if outcome.hit else 'miss'}: {outcome.detail}"
+    return f"{'hit' if outcome.hit else 'miss'}: {outcome.detail}" + (outcome.route and f"; from {outcome.route}")
 
 
 def with_advice(answer: Answer, variables: Mapping[str, str], env: Mapping[str, str]) -> Answer:
@@ -89,7 +90,13 @@ def _summary(outcomes: Sequence[Outcome], calls: int) -> str:
     counts = [hits_and_misses(outcomes)]
     if failed := sum(outcome.error is not None for outcome in outcomes):
         counts.append(f"{failed:,} unanswered")
-    return f"{plural(len(outcomes), 'item')}: {', '.join(counts)}; {plural(calls, 'call')}"
+    return f"{plural(len(outcomes), 'item')}: {', '.join(counts)}; {plural(calls, 'call')}{by_route(outcomes)}"
+
+
+def by_route(outcomes: Iterable[Outcome]) -> str:
+    """As in `; 4 from free, 2 from paid`, where several routes were listed."""
+    counts = Counter(outcome.route for outcome in outcomes if outcome.route)
+    return "; " * bool(counts) + ", ".join(f"{count:,} from {route}" for route, count in counts.items())
 
 
 def _why_volatile(value: str, env: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request as HttpRequest
@@ -32,7 +32,16 @@ from modelcache.protocols.request import Request
 from modelcache.run.asking import ask_together, call_model, with_repairs
 from modelcache.run.known_sizes import KnownSizes
 from modelcache.run.question import Question
-from modelcache.run.via_gate.messages import MAX_LOOKUPS, BusyError, Fields, RefusedError, outcome_fields, status_of
+from modelcache.run.routes import Standing, all_failed, clearest, is_routes_fault
+from modelcache.run.via_gate.messages import (
+    DEFAULT_MODEL,
+    MAX_LOOKUPS,
+    BusyError,
+    Fields,
+    RefusedError,
+    outcome_fields,
+    status_of,
+)
 from modelcache.upstream.budget import Budget
 from modelcache.upstream.client import ModelClient
 from modelcache.upstream.credentials import Credentials
@@ -42,6 +51,8 @@ log = logging.getLogger(__package__)
 _OFFLINE = "the request is offline, and there is no entry that it may use"
 # A batch is cut short past either, and the client asks again for the rest.
 _ENOUGH_BYTES, _ENOUGH_SECONDS = 2_000_000, 1.0
+# Seconds for which a route that is used up or down is passed over.
+_ROUTE_REST = 60.0
 _LOOKUP_FIELDS = {
     "calls": expecting(
         f"a list of at most {MAX_LOOKUPS} objects",
@@ -54,6 +65,14 @@ _LOOKUP_FIELDS = {
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
+class _Miss(NamedTuple):
+    # Empty unless the call lists several.
+    route: str
+    question: Question
+    request: Request
+    outcome: Outcome
+
+
 def json_response(body: Fields | bytes, status: int = 200) -> Response:
     data = body if isinstance(body, bytes) else _encoded(body)
     return Response(data, status, _HEADERS.get(status), "application/json")
@@ -64,6 +83,7 @@ class Api:
         self._gate, config = gate, gate.config
         self._reader = CallReader(config, gate.lookup_workers)
         self._client = ModelClient(config.env, config.timeout, config.max_misses, log.warning)
+        self._standing = Standing(_ROUTE_REST)
 
     async def health(self, http: HttpRequest) -> Response:
         # Still ok without the database: the gate answers uncached, and restarting it would not help.
@@ -80,15 +100,20 @@ class Api:
         body = await gate.bodies.read(http, namespace)
         is_small = len(body) <= SMALL_BYTES
         fields = without_nulls(await gate.threads.heavy(namespace, parse, body, on_loop=is_small))
-        is_quick = is_small and self._reader.is_quick(namespace, fields)
-        question, request = await gate.threads.heavy(namespace, self._reader.read, namespace, fields, on_loop=is_quick)
-        is_slow = not (question.placeholders.is_empty or is_own_contract(question.contract)) or bool(question.copy_of)
-        outcome = await gate.look_up(caller, request, is_slow_to_recheck=is_slow)
-        if outcome.hit:
-            gate.count(caller, outcome, fields.get("job", ""))
-            return json_response(self._reply(question, outcome))
+        misses = []
+        for route, asked in self._for_each_route(fields):
+            is_quick = is_small and self._reader.is_quick(namespace, asked)
+            question, request = await gate.threads.heavy(
+                namespace, self._reader.read, namespace, asked, on_loop=is_quick
+            )
+            is_slow = not (question.placeholders.is_empty or is_own_contract(question.contract)) or question.copy_of
+            outcome = await gate.look_up(caller, request, is_slow_to_recheck=bool(is_slow))
+            if outcome.hit:
+                gate.count(caller, outcome, fields.get("job", ""))
+                return json_response(self._reply(question, outcome._replace(route=route) if route else outcome))
+            misses.append(_Miss(route, question, request, outcome))
         budget = Budget(fields.get("max_calls"), None, partial(gate.before_request, caller))
-        outcome = await self._answer(caller, question, request, outcome, fields, budget)
+        outcome = await self._answer_in_turn(caller, misses, fields, budget)
         reply = {**self._reply(question, outcome), "calls": budget.calls}
         return json_response(reply, status_of(outcome.error) if outcome.error else 200)
 
@@ -111,10 +136,32 @@ class Api:
         self._gate.count(caller, outcome)
         return json_response(outcome_fields(outcome, outcome.reply.value))
 
-    async def _answer(
-        self, caller: Caller, question: Question, request: Request, miss: Outcome, fields: Fields, budget: Budget
-    ) -> Outcome:
-        """Answer a miss, and count it."""
+    def _for_each_route(self, fields: Fields) -> list[tuple[str, Fields]]:
+        """The call as it is for each route that it lists. A lone route needs no naming in the reply."""
+        routes = self._gate.config.listed(fields.get("model", DEFAULT_MODEL))
+        return [(route, {**fields, "model": route}) for route in routes] if routes else [("", fields)]
+
+    async def _answer_in_turn(self, caller: Caller, misses: list[_Miss], fields: Fields, budget: Budget) -> Outcome:
+        reason, errors = clearest([miss.outcome for miss in misses]).miss, []
+        for miss in misses:
+            is_last, calls = miss is misses[-1], budget.calls
+            if not is_last and (error := self._standing.why_not(miss.route)):
+                errors.append(error)
+                continue
+            miss = miss._replace(outcome=miss.outcome._replace(miss=reason))
+            outcome = await self._answer(caller, miss, fields, budget, is_last)
+            if miss.route and budget.calls > calls:  # The caller's own daily limit says nothing about the route.
+                self._standing.note(miss.route, outcome.error)
+            if not outcome.error:
+                return outcome._replace(route=miss.route)
+            errors.append(outcome.error)
+            if not is_routes_fault(outcome.error):
+                break
+        return outcome._replace(error=all_failed(errors))
+
+    async def _answer(self, caller: Caller, missed: _Miss, fields: Fields, budget: Budget, is_last: bool) -> Outcome:
+        """Answer a miss, and count it unless it goes on to the next route."""
+        _, question, request, miss = missed
         gate, namespace, job = self._gate, caller.namespace, fields.get("job", "")
         retries, repairs = fields.get("retries", gate.config.retries), fields.get("repairs", gate.config.repairs)
         effort = Effort(retries, repairs, not question.placeholders.is_empty or bool(question.copy_of))
@@ -134,7 +181,11 @@ class Api:
 
         def fill() -> Outcome:
             (outcome,) = gate.caches[namespace].fill([request], [miss], fetch, gate.lock_wait)
-            gate.count(caller, outcome, job, at_once=True)  # So that the client's very next miss is compared with it.
+            return counted(outcome, at_once=True)  # So that the client's very next miss is compared with it.
+
+        def counted(outcome: Outcome, at_once: bool) -> Outcome:
+            if is_last or not is_routes_fault(outcome.error):
+                gate.count(caller, outcome, job, at_once=at_once)
             return outcome
 
         try:
@@ -144,8 +195,7 @@ class Api:
                 return await asyncio.shield(gate.flights.lead(namespace, request, effort, fill))
         except (BusyError, UnansweredError) as error:
             outcome = miss._replace(error=error)
-        gate.count(caller, outcome, job)
-        return outcome
+        return counted(outcome, at_once=False)
 
     def _look_up_batch(self, caller: Caller, body: bytes) -> bytes:
         batch = read_request({"calls": None, **parse(body)}, _LOOKUP_FIELDS)
@@ -157,8 +207,16 @@ class Api:
         return b'{"results":[%s]}' % b",".join(results)
 
     def _look_up_one(self, caller: Caller, fields: Fields, batch: Fields) -> Fields:
-        question, request = self._reader.read(caller.namespace, fields)
-        (outcome,) = self._gate.caches[caller.namespace].lookup([request])
+        misses = []
+        for route, asked in self._for_each_route(fields):
+            question, request = self._reader.read(caller.namespace, asked)
+            (outcome,) = self._gate.caches[caller.namespace].lookup([request])
+            if outcome.hit:
+                outcome = outcome._replace(route=route) if route else outcome
+                break
+            misses.append(_Miss(route, question, request, outcome))
+        else:
+            request, outcome = misses[0].request, clearest([miss.outcome for miss in misses])
         reply = self._reply(question, outcome)
         if batch.get("explain"):
             return {**reply, "canonical": canonical_text(request), "parts": request.parts()}

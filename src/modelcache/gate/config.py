@@ -12,6 +12,7 @@ from modelcache.base.units import parse_duration, parse_size
 from modelcache.cache.key import route_id, route_parts
 from modelcache.cache.stores.database import DEFAULT_NAMESPACE
 from modelcache.protocols.route import Route
+from modelcache.run.routes import route_names
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
 from modelcache.upstream.routes import as_proxied, resolve_route
 
@@ -64,6 +65,7 @@ class GateConfig:
         self.max_size: int = fields.get("max_size", 10**9)
         self.max_misses: int = fields.get("max_misses", 512)
         self.routes = _routes(settings, fields.get("models", []))
+        self._default_models = route_names(settings.model() or DEFAULT_MODEL)
         self.route_ids = {
             route_id(route_parts(route, route.model))
             for route in (*self.routes.values(), *map(as_proxied, self.routes.values()))
@@ -73,6 +75,15 @@ class GateConfig:
         # By the SHA-256 of the token, so that the time a lookup takes says nothing about the token.
         self.callers = _callers(fields.get("tokens", {}), self.default_caller, self.env)
         self.is_shared = len({caller.namespace for caller in self.callers.values()}) > 1
+
+    def listed(self, model: object) -> list[str]:
+        """The routes that a call's `model` names in order, if it names several."""
+        if model == DEFAULT_MODEL:
+            return self._default_models if len(self._default_models) > 1 else []
+        if not isinstance(model, str) or "," not in model:
+            return []
+        names = [each for name in route_names(model) for each in self.listed(name) or [name]]
+        return [*dict.fromkeys(name for name in names if self.route(name))]
 
     def route(self, name: str) -> Route:
         if route := self.routes.get(name):
@@ -84,9 +95,9 @@ class GateConfig:
 
 
 def _routes(settings: Settings, models: list[str]) -> dict[str, Route]:
-    named, default = settings.get("routes"), settings.model()
-    routes = {name: resolve_route(name, named, settings.env) for name in filter(None, (default, *named, *models))}
-    return {DEFAULT_MODEL: routes[default], **routes} if default else routes
+    named, defaults = settings.get("routes"), route_names(model) if (model := settings.model()) else []
+    routes = {name: resolve_route(name, named, settings.env) for name in filter(None, (*defaults, *named, *models))}
+    return {DEFAULT_MODEL: routes[defaults[0]], **routes} if defaults else routes
 
 
 def _callers(tokens: Mapping[str, Any], default: Caller, env: Mapping[str, str]) -> dict[str, Caller]:

@@ -43,6 +43,11 @@ class Answer(NamedTuple):
         return self.outcome.key or None
 
     @property
+    def model(self) -> str | None:
+        """The route that answered, where several were listed."""
+        return self.outcome.route or None
+
+    @property
     def reason(self) -> str | None:
         """Why it missed, in one word; None on a hit."""
         return self.outcome.miss.reason if self.outcome.miss else None

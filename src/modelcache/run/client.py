@@ -5,11 +5,11 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from modelcache.base import jsontext, readers
+from modelcache.base import readers
 from modelcache.base.errors import UsageError
-from modelcache.base.files import bytes_if_any, not_empty, with_plain_line_ends
+from modelcache.base.files import not_empty, with_plain_line_ends
 from modelcache.base.limits import check_request_size
 from modelcache.base.policy import Policy
 from modelcache.base.settings import CONFIG_FIELDS, Settings
@@ -17,17 +17,12 @@ from modelcache.base.units import parse_duration
 from modelcache.base.wording import option
 from modelcache.cache.opening import open_cache
 from modelcache.inputs.item import Item, Value
-from modelcache.masking.secrets import SecretScanner, is_secret_variable
 from modelcache.protocols.route import STRUCTURED_OUTPUT_MODES
 from modelcache.run.answer import Answer
-from modelcache.run.context import MAX_PROMPTS, Context, Packing
-from modelcache.run.prompt import inline_prompt, load_prompt
-from modelcache.run.question_maker import QuestionMaker
-from modelcache.run.runner import Run, exposures, secret_warnings
+from modelcache.run.context import Context, Packing
+from modelcache.run.makers import Makers, PromptChoice
+from modelcache.run.runner import Run, Running, exposures, secret_warnings
 from modelcache.upstream.budget import Budget
-
-if TYPE_CHECKING:
-    from modelcache.run.split.documents import DocumentRun
 
 DEFAULT_PACK_SIZE = 100_000
 
@@ -99,8 +94,7 @@ class Client:
         cache = open_cache(
             settings, cache_dir, self._options.get("remote"), self._options.get("trust_committed", False), warn
         )
-        # Each with the bytes that its files had before it was made.
-        self._makers: dict[object, tuple[QuestionMaker, dict[str, bytes | None]]] = {}
+        self._makers = Makers(settings, self._options, self._policy)
         self._context = Context(settings, cache, Budget(self._options.get("max_calls"), settings.get("rpm")), warn)
         weakref.finalize(self, self._context.close)
 
@@ -178,13 +172,10 @@ class Client:
 
     def prepare(
         self,
-        prompt: str | None,
-        template: str | None,
+        choice: PromptChoice,
         variables: Variables,
-        volatile: Iterable[str],
         parameters: Mapping[str, Any],
         pack_size: int | None,
-        split: str | None = None,
         is_dry_run: bool = False,
     ) -> Run:
         """A run that still needs its items. This is the command's way in, and no part of the API."""
@@ -192,14 +183,8 @@ class Client:
             raise UsageError("this Client is closed; make a new one")
         if (parent := self._context).pid != os.getpid():  # On a shared connection, a fork could get another's reply.
             self._open(parent.settings, parent.cache.store.location, parent.warn)
-        if (prompt is None) == (template is None):
-            raise UsageError(f"give one prompt: a file, builtin:NAME or {option('template')}")
-        context, maker = (
-            self._context.for_run(is_dry_run),
-            self._maker(prompt, template, variables, tuple(volatile), parameters, split),
-        )
-        model = context.settings.model(self._options.get("model") or maker.prompt.model)
-        return Run(context, maker, model, Packing(pack_size) if pack_size else None)
+        maker = self._makers.get(choice, variables, parameters)
+        return Run(self._context.for_run(is_dry_run), maker, Packing(pack_size) if pack_size else None)
 
     def _start(
         self,
@@ -218,59 +203,12 @@ class Client:
         shared |= unkeyed
         path = None if prompt is None else readers.path(prompt, "prompt")
         text = None if template is None else readers.unicode_text(template, "template")
-        run = self.prepare(
-            path,
-            text,
-            shared,
-            unkeyed,
-            readers.mapping(parameters, "parameters"),
-            pack_size,
-            split and _SPLIT(split, "split"),
-        )
+        choice = PromptChoice(path, text, tuple(unkeyed), None if split is None else _SPLIT(split, "split"))
+        run = self.prepare(choice, shared, readers.mapping(parameters, "parameters"), pack_size)
         for name in shared:
             if not run.template.uses(name) and name not in run.prompt.volatile:
                 run.context.warn(f"{run.prompt.title} does not use the variable {name}")
         return run, shared
-
-    def _maker(
-        self,
-        path: str | None,
-        template: str | None,
-        variables: Variables,
-        volatile: tuple[str, ...],
-        parameters: Any,
-        split: str | None,
-    ) -> QuestionMaker:
-        """The maker of an earlier run, as long as none of the prompt's files has changed."""
-        # A variable that holds a secret is masked wherever else its value stands, the templates included.
-        secrets = {f"_{key}": text for key, text in variables.items() if "@" in text or is_secret_variable(key, text)}
-        try:
-            sent = jsontext.dumps(parameters).encode() if parameters else b"{}"
-            name = os.getcwd(), path, template, volatile, sent, split, *secrets.items()
-            known, earlier = self._makers.get(name, (None, None))
-            # Read before the prompt is, so that an edit in between cannot go unnoticed.
-            files = {file: bytes_if_any(file) for file in known.template.files} if known else {}
-            if known and files == earlier:
-                return known
-            parameters = jsontext.loads(sent.decode())
-        except (TypeError, ValueError, RecursionError) as error:
-            raise UsageError(f"parameters must be JSON data: {error}") from None
-        prompt = inline_prompt(template or "") if path is None else load_prompt(path)
-        prompt = prompt._replace(
-            parameters={**prompt.parameters, **parameters},
-            volatile=[*prompt.volatile, *volatile],
-            split=split or prompt.split,
-            model_version=self._options.get("model_version", prompt.model_version),
-            structured_output=self._options.get("structured_output"),
-        )
-        settings = self._context.settings
-        max_age = settings.max_age(self._options.get("max_age"), prompt.max_age)
-        policy = self._policy._replace(max_age=max_age, keep_across_versions=prompt.keep_across_versions)
-        maker = QuestionMaker(prompt, policy, SecretScanner({**settings.env, **secrets, **settings.route_keys()}))
-        if len(self._makers) >= MAX_PROMPTS:
-            self._makers = {}
-        self._makers[name] = maker, files
-        return maker
 
 
 def _splits(run: Run, paths: Iterable[str]) -> bool:
@@ -279,16 +217,16 @@ def _splits(run: Run, paths: Iterable[str]) -> bool:
 
 
 def _finish(whole: Run, variables: Variables, items: list[Item], splits: bool) -> list[Answer]:
-    run: Run | DocumentRun = whole
+    run: Running = whole
     if splits:
         from modelcache.run.split import documents
 
         run = documents.DocumentRun(whole, DEFAULT_PACK_SIZE)
     run.lookup(variables, items)
-    run.answer()
+    run.answer(lambda _done: None)
     if (workers := sys.modules.get("multiprocessing")) and workers.parent_process():
         run.context.cache.close()  # A pool ends its workers without notice, so nothing may wait to be sent.
-    asked = run.answers if isinstance(run, Run) else run.pieces
+    asked = run.pieces if splits and isinstance(run, documents.DocumentRun) else run.answers
     for warning in dict.fromkeys((*secret_warnings(asked), *exposures(asked))):
         run.context.warn(warning)
     return run.answers

@@ -35,7 +35,8 @@ class Packing(NamedTuple):
 
 
 class Backend(Protocol):
-    def keys(self, questions: Sequence[Question]) -> list[str]: ...
+    def keys(self, questions: Sequence[Question]) -> list[list[str]]:
+        """For each route, the questions' keys."""
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit or a miss for each. It calls no model. `earlier` is what a first lookup gave, if this is a second."""

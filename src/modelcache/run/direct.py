@@ -29,8 +29,8 @@ class OwnCache:
         self._context, self._prompt, self._requests, self._packing = context, prompt, requests, packing
         self._sizes = KnownSizes()
 
-    def keys(self, questions: Sequence[Question]) -> list[str]:
-        return [self._requests.request(question).key for question in questions]
+    def keys(self, questions: Sequence[Question]) -> list[list[str]]:
+        return [[self._requests.request(question).key for question in questions]]
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         requests, too_large, prompt = [], {}, self._prompt

@@ -111,10 +111,9 @@ class Question(NamedTuple):
     def _check_structure(self, reply: Reply) -> None:
         """It is not in the key, so that a prompt can take it up and keep the answers that pass."""
         if self.copy_of and reply.copy_of != _source_digest(self.copy_of):
-            from modelcache.run.structure.comparison import check_structure
+            from modelcache.run.structure.comparison import check_message, check_structure
 
-            texts = reply.value, self.copy_of
-            check_structure(*(map(_as_prose, texts) if self.is_message else texts))
+            (check_message if self.is_message else check_structure)(reply.value, self.copy_of)
         if self.fit:
             self._check_fit(self.fit, self.placeholders.restore(reply.value))
 
@@ -153,10 +152,6 @@ def refuse_secrets(scanner: SecretScanner, **parts: Any) -> None:
     for name, value in parts.items():
         for _, _, kind in scanner.find(jsontext.dumps(value)):
             raise UsageError(f"there is a secret ({kind}) in the {name}, which must be sent as written; remove it")
-
-
-def _as_prose(message: str) -> str:
-    return "\n".join(f"x {line}" for line in message.split("\n"))
 
 
 def _source_digest(text: str) -> str:

@@ -1,6 +1,7 @@
 """One run: look every item up, then answer the misses in parallel."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Protocol
 
 from modelcache.base.contract import check_schema
 from modelcache.base.errors import (
@@ -10,16 +11,20 @@ from modelcache.base.errors import (
     ReplyError,
     StoppedError,
     TemplateError,
+    TooLongError,
     UnreachableError,
     UsageError,
 )
+from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item
 from modelcache.run.answer import Answer
 from modelcache.run.context import Backend, Context, Packing
 from modelcache.run.direct import DirectBackend
+from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
 from modelcache.run.question_maker import QuestionMaker, SharedVariables
+from modelcache.run.template import Template
 from modelcache.upstream.budget import went_on_failures
 
 # Items in a row that find the server down or the key refused. A few may be those items' bad luck.
@@ -29,19 +34,34 @@ GIVE_UP_AFTER = 10
 _Items = dict[int, tuple[Question, Outcome]]
 
 
+class Running(Protocol):
+    """A Run, or what makes each item's answer out of several questions to one."""
+
+    context: Context
+    prompt: Prompt
+    template: Template
+    backend: Backend
+    answers: list[Answer]
+
+    def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None: ...
+
+    @property
+    def misses(self) -> Sized: ...
+
+    def batches(self) -> Sized: ...
+
+    def answer(self, on_progress: Callable[[int], None]) -> None: ...
+
+    def canonical_text(self, answer: Answer) -> str | None: ...
+
+
 class Run:
     """Without `packing`, each item has a call of its own."""
 
-    def __init__(self, context: Context, maker: QuestionMaker, model: str | None, packing: Packing | None) -> None:
-        self.context, self.maker, self.model = context, maker, model
+    def __init__(self, context: Context, maker: QuestionMaker, packing: Packing | None) -> None:
+        self.context, self.maker = context, maker
         self.prompt, self.template = maker.prompt, maker.template
-        self.backend: Backend
-        if "GATE_URL" in context.settings.env:
-            from modelcache.run.via_gate.fallback import GateOrDirect
-
-            self.backend = GateOrDirect(context, self.prompt, model, packing)
-        else:
-            self.backend = DirectBackend(context, self.prompt, model, packing)
+        self.backend = _backend(context, self.prompt, self.prompt.model, packing)
         self.answers: list[Answer] = []
         self._unreachable = 0
 
@@ -75,17 +95,30 @@ class Run:
     def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
         """Answer the misses, telling `on_progress` how many more are done, and count the run."""
         try:
-            if self.misses:
-                hits = self._items(lambda outcome: outcome.hit)
-                self._answer_misses(on_progress)
-                if hits and self._may_be_outdated():
-                    # A live reply may just have shown that the hits came from an older model.
-                    self._look_again(hits, keep=lambda again: again.hit or again.is_outdated)
-                    self._answer_misses(lambda _done: None)
+            self.ask(on_progress)
         finally:
-            outcomes = (outcome for _, outcome in self.answers)
-            self.backend.record([each for each in outcomes if each.key and not isinstance(each.error, UsageError)])
-        self._blame_setbacks()
+            self.count()
+
+    def ask(self, on_progress: Callable[[int], None]) -> None:
+        if not self.misses:
+            return
+        hits = self._items(lambda outcome: outcome.hit)
+        self._answer_misses(on_progress)
+        if hits and self._may_be_outdated():
+            # A live reply may just have shown that the hits came from an older model.
+            self._look_again(hits, keep=lambda again: again.hit or again.is_outdated)
+            self._answer_misses(lambda _done: None)
+
+    def count(self) -> None:
+        """End the run."""
+        outcomes = [outcome for _, outcome in self.answers]
+        self.backend.record([each for each in outcomes if each.key and not isinstance(each.error, UsageError)])
+        if any(outcome.error for outcome in outcomes):
+            self._blame_setbacks()
+
+    def canonical_text(self, answer: Answer) -> str | None:
+        """The text whose SHA-256 is its key."""
+        return self.backend.explain(answer.question)[0] if answer.question and answer.key else None
 
     def _items(self, chosen: Callable[[Outcome], bool]) -> _Items:
         return {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and chosen(each)}
@@ -151,6 +184,8 @@ class Run:
         except ModelcacheError as error:
             outcomes = [miss._replace(error=error) for _, miss in wanted.values()]
         for position, outcome in zip(wanted, outcomes, strict=True):
+            if isinstance(outcome.error, TooLongError):
+                outcome = outcome._replace(error=_too_long(wanted[position][0], outcome.error))
             self.answers[position] = self.answers[position]._replace(outcome=outcome)
             self._unreachable = self._unreachable + 1 if isinstance(outcome.error, UnreachableError) else 0
             if outcome.error and (isinstance(outcome.error, QuotaError) or self._unreachable >= GIVE_UP_AFTER):
@@ -166,6 +201,32 @@ class Run:
             blamed = type(setback if is_failing else error)(f"{setback}; it was not tried again, since {error}")
             question, outcome = self.answers[position]
             self.answers[position] = Answer(question, outcome._replace(error=blamed))
+
+
+def _backend(context: Context, prompt: Prompt, model: str | None, packing: Packing | None) -> Backend:
+    if model and "," in model:
+        from modelcache.run.routes import route_names
+        from modelcache.run.several_routes import SeveralRoutes
+
+        backends = {name: _backend(context, prompt, name, packing) for name in route_names(model)}
+        return SeveralRoutes(backends, context.warn)
+    if "GATE_URL" in context.settings.env:
+        from modelcache.run.via_gate.fallback import GateOrDirect
+
+        return GateOrDirect(context, prompt, model, packing)
+    return DirectBackend(context, prompt, model, packing)
+
+
+def _too_long(question: Question, error: TooLongError) -> TooLongError:
+    """With the way to ask in smaller parts, if the run has not taken that already."""
+    if question.fit or (question.label_prefix and question.item):
+        return error
+    way = (
+        f"{option('each_file')} asks file by file"
+        if question.label_prefix
+        else f"{option('split')} asks piece by piece"
+    )
+    return TooLongError(f"{error}; {way}")
 
 
 def secret_warnings(answers: Sequence[Answer]) -> list[str]:
@@ -187,4 +248,4 @@ def shared_outcome(question: Question, miss: Outcome, answered: Outcome) -> Outc
             question.recheck(answered.reply)
     except ContractError as error:
         return miss._replace(error=error)
-    return miss.sharing(answered)._replace(key=answered.key)
+    return miss.sharing(answered)._replace(key=answered.key, route=answered.route)

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+from modelcache.base import jsontext
 from modelcache.base.contract import is_plain_text
 from modelcache.base.digests import digest
 from modelcache.base.errors import QuotaError, ReplyError, TemplateError, UnansweredError, UsageError, gravest
@@ -20,6 +21,7 @@ from modelcache.run.context import Packing
 from modelcache.run.question import Question
 from modelcache.run.question_maker import SharedVariables
 from modelcache.run.runner import Run
+from modelcache.run.split.keyed import Keyed
 from modelcache.run.split.pieces import Place, piece_questions
 
 if TYPE_CHECKING:
@@ -57,10 +59,11 @@ class DocumentRun:
                 f"""{self.prompt.title}: a piece's reply is plain text; set "schema" to {{"type": "string"}}"""
             )
         self._whole, self._outputs = whole, outputs
-        self._pieces = Run(whole.context, whole.maker, whole.model, Packing(pack_size, is_pieces=True))
+        self._pieces = Run(whole.context, whole.maker, Packing(pack_size, is_pieces=True))
         self._files: list[_File | Answer] = []
         # By item: what its output held.
         self.pages: dict[str, Page] = {}
+        self._canonical: dict[str, str] = {}
         self.answers: list[Answer] = []
 
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
@@ -96,6 +99,12 @@ class DocumentRun:
                 run.answer(on_progress)
         self.answers = self._answers(is_final=True)
 
+    def canonical_text(self, answer: Answer) -> str | None:
+        """A split file's key is that of its pieces' keys."""
+        if whole := next((each for each in self._whole.answers if each.key == answer.key), None):
+            return self._whole.canonical_text(whole)
+        return self._canonical.get(answer.key or "")
+
     @property
     def _runs(self) -> tuple[Run, Run]:
         return self._pieces, self._whole
@@ -122,7 +131,7 @@ class DocumentRun:
         read = partial(split_copy, file.mode, path=item.source)
         page = self._outputs.manifest.page(self._outputs.names[item.name], item.source, file.document, keys, read)
         self.pages[item.name], made = page, list[Question | Answer](file.questions)
-        for position, (question, key, text) in enumerate(zip(file.questions, keys, page.kept, strict=True)):
+        for position, (question, key, text) in enumerate(zip(file.questions, keys[0], page.kept, strict=True)):
             policy = question.policy
             is_wanted_anew = policy.refresh or policy.uncacheable or not policy.max_age
             if text is not None and (not is_wanted_anew or position in page.corrected):
@@ -145,14 +154,17 @@ class DocumentRun:
         outcomes = [piece.outcome for piece in pieces]
         if file.mode == "none" and outcomes:
             return outcomes[0]
-        key = digest("".join([outcome.key for outcome in outcomes]))
+        key = digest(canonical := jsontext.dumps({"pieces": [outcome.key for outcome in outcomes]}))
+        if self.context.is_dry_run:
+            self._canonical[key] = canonical
+        routes = ",".join(dict.fromkeys(outcome.route for outcome in outcomes if outcome.route))
         if misses := Counter(outcome.miss for outcome in outcomes if outcome.miss):
             ((miss, _),) = misses.most_common(1)
             detail = f"{miss.detail} ({misses.total():,} of {plural(len(outcomes), 'piece')})"
-            return Outcome(key, self.prompt.name, file.item.name, miss._replace(detail=detail))
+            return Outcome(key, self.prompt.name, file.item.name, miss._replace(detail=detail), route=routes)
         dates = [outcome.created_at for outcome in outcomes if outcome.created_at]
         hit = Outcome(key, self.prompt.name, file.item.name, None, Reply(""), min(dates, default=None), stored=True)
-        return hit._replace(is_kept=bool(outcomes) and not dates)
+        return hit._replace(is_kept=bool(outcomes) and not dates, route=routes)
 
     def _written(self, file: _File, pieces: Sequence[Answer]) -> Outcome:
         """With the file's text as its reply. If it has an error too, that text is better than none."""
@@ -190,10 +202,10 @@ def _fitted(document: Document, position: int, piece: Answer) -> str | None:
     if outcome.error or not outcome.reply:
         return None
     if not question:
-        return str(outcome.reply.value)
-    return (question.fit or Place(document, document.pieces[position]))(
-        question.placeholders.restore(outcome.reply.value)
-    )
+        return cast(str, outcome.reply.value)
+    fit = question.fit or Place(document, document.pieces[position])
+    text = fit(question.placeholders.restore(outcome.reply.value))
+    return Keyed(text, outcome.key) if outcome.route and not question.policy.uncacheable else text
 
 
 def _name(document: Document, position: int) -> str:

@@ -29,6 +29,13 @@ def check_structure(reply: str, source: str) -> None:
         raise ContractError("; ".join(faults))
 
 
+def check_message(reply: str, source: str) -> None:
+    """The same for a message of a locale file. A word before each line keeps `# of files` from being a heading."""
+    if reply != source and (is_refusal(reply, source) or unfenced(reply, source) != reply or remark(reply, source)):
+        check_structure(reply, source)
+    check_structure(*(re.sub(r"(?m)^", "x ", text) for text in (reply, source)))
+
+
 def _faults(reply: str, source: str) -> Iterator[str]:
     copy, original = Outline(as_markdown(reply, source)), Outline(as_markdown(source, source))
     is_bare = all(block.kind == "paragraph" for block in copy.blocks) and not (copy.targets or copy.inline_code)

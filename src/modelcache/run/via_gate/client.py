@@ -52,11 +52,11 @@ class GateClient:
         # The items whose hit the gate has counted.
         self._counted: set[str] = set()
 
-    def keys(self, questions: Sequence[Question]) -> list[str]:
+    def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         outcomes = self.look_up(questions, is_counted=False)
         if error := next((outcome.error for outcome in outcomes if outcome.error and not outcome.key), None):
             raise error
-        return [outcome.key for outcome in outcomes]
+        return [[outcome.key for outcome in outcomes]]
 
     def plan(self, misses: Batch) -> list[list[int]]:
         return [[position] for position in range(len(misses))]
@@ -166,7 +166,9 @@ class GateClient:
         if not outcome.key:
             return miss._replace(error=outcome.error)
         is_own_reason = outcome.miss is None or outcome.miss.reason == "uncacheable"
-        return outcome._replace(key=miss.key, miss=outcome.miss if is_own_reason else miss.miss)
+        return outcome._replace(
+            key=outcome.key if outcome.route else miss.key, miss=outcome.miss if is_own_reason else miss.miss
+        )
 
     def _call_fields(self, question: Question) -> Fields:
         """Unused fields are null. A gate ignores those, so one from an earlier release need not know their names."""

@@ -36,7 +36,7 @@ class GateOrDirect:
         self._direct: DirectBackend | None = None
         self._local_keys: set[str] = set()
 
-    def keys(self, questions: Sequence[Question]) -> list[str]:
+    def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         return self._either(self._gate.keys, lambda asked: self._local().keys(asked), questions)
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
@@ -117,7 +117,7 @@ class GateOrDirect:
     def _own_model(self) -> str | None:
         """No other model stands in for one that was asked for by name."""
         settings = self._context.settings
-        model = settings.model() if self._model == DEFAULT_MODEL else self._model
+        model = (settings.model() or "").partition(",")[0].strip() if self._model == DEFAULT_MODEL else self._model
         try:
             route = resolve_route(model or DEFAULT_MODEL, settings.get("routes"), settings.env)
         except UsageError:

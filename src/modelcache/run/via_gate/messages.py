@@ -90,6 +90,8 @@ def outcome_fields(outcome: Outcome, response: Any = None) -> Fields:
         fields.update(detail=miss.detail, changed=miss.changed)
     if reply:
         fields["model_version"] = reply.model
+        if outcome.route:
+            fields["model"] = outcome.route
         usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
         fields["usage"] = {**usage, "seconds": round(reply.seconds, 3)}
         if reply.copy_of:
@@ -113,4 +115,6 @@ def read_outcome(fields: Fields, prompt: str, item: str) -> Outcome:
         reply = reply._replace(copy_of=str(fields.get("copy_of", "")))
     created_at = datetime.fromisoformat(fields["created_at"]).timestamp() if fields["created_at"] else None
     stored = bool(reply and fields.get("stored", created_at))
-    return Outcome(str(fields["key"]), prompt, item, miss, reply, created_at, error, stored)
+    return Outcome(
+        str(fields["key"]), prompt, item, miss, reply, created_at, error, stored, route=str(fields.get("model", ""))
+    )

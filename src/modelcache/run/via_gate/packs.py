@@ -88,7 +88,7 @@ class GatePacks(OwnCache):
 
     def _whole_request(self, question: Question) -> Request:
         """As much of the gate's request as the job's cache needs."""
-        (key,) = self._gate.keys([question])
+        ((key,),) = self._gate.keys([question])
         gate, prompt = self._context.gate().url, self._prompt
         parts = {"model": self._model, "request": part_digest(key)}
         context = {"model_version": prompt.model_version}

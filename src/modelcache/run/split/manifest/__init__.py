@@ -40,9 +40,14 @@ class Manifest:
                 self._load()
 
     def page(
-        self, name: str, source_path: str, document: Document, keys: Sequence[str], read: Callable[[str], Document]
+        self,
+        name: str,
+        source_path: str,
+        document: Document,
+        keys: Sequence[Sequence[str]],
+        read: Callable[[str], Document],
     ) -> Page:
-        """`name` is the output's path below the folder, and `read` splits the text of an output."""
+        """`name` is the output's path below the folder. `keys` are by route, and `read` splits an output's text."""
         name = name.replace(os.sep, "/")
         self._sources[name] = self._from_folder(source_path)
         page = Page(document, keys, read, partial(self._note, name))

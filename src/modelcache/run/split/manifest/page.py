@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from modelcache.base.errors import UsageError
 from modelcache.inputs.split.document import Document, Piece, with_answers
+from modelcache.run.split.keyed import Keyed
 from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, name_hash
 from modelcache.run.split.manifest.placing import Dropped, Placing
 from modelcache.run.split.manifest.reading import Reading
@@ -13,17 +14,11 @@ from modelcache.run.split.manifest.writing import Draft, Edits
 _KEY_LENGTH = 6
 
 
-class _Earlier(str):
-    """An old answer, which `finish` can tell from a new one with the same words."""
-
-    key: str
-
-
 class Page:
     def __init__(
         self,
         document: Document,
-        keys: Sequence[str],
+        keys: Sequence[Sequence[str]],
         read: Callable[[str], Document],
         note: Callable[[list[Record], str], None],
     ) -> None:
@@ -40,7 +35,7 @@ class Page:
         # Whether there is an output that the manifest does not know, so that all of it will be replaced.
         self.is_unrecorded = False
         self.source = Parts(document, by_name=bool(document.pieces and document.pieces[0].name))
-        self._keys = [key[:_KEY_LENGTH] for key in keys]
+        self._keys = [[key[:_KEY_LENGTH] for key in piece] for piece in zip(*keys, strict=True)]
         self._read, self._note = read, note
         self._placing: Placing | None = None
         # The output's records and its text, if the source is as it was and the output lacks nothing.
@@ -87,10 +82,8 @@ class Page:
         """The output's text. A piece that has None stays in the source's language. Call this before writing it."""
         answers = [self.kept[n] if n in self.corrected else answer for n, answer in enumerate(fitted)]
         keys = [self._key(number, answer) for number, answer in enumerate(answers)]
-        has_no_news = all(
-            isinstance(answer, _Earlier) or (answer == kept and earlier is None)
-            for answer, kept, earlier in zip(answers, self.kept, self.earlier, strict=True)
-        )
+        before = [self.earlier[n] if kept is None else kept for n, kept in enumerate(self.kept)]
+        has_no_news = answers == before and keys == [self._key(number, text) for number, text in enumerate(before)]
         if self._unchanged and has_no_news:
             records, text = self._unchanged
         else:
@@ -106,16 +99,15 @@ class Page:
     def _key(self, piece: int, answer: str | None) -> str:
         if answer is None or piece in self.corrected:
             return UNANSWERED if answer is None else CORRECTED
-        return answer.key if isinstance(answer, _Earlier) else self._keys[piece]
+        return answer.key[:_KEY_LENGTH] if isinstance(answer, Keyed) else self._keys[piece][0]
 
     def _take_answer(self, piece: int, key: str, fitted: str) -> None:
         if key == CORRECTED:
             self.corrected.add(piece)
-        if key in (CORRECTED, self._keys[piece]):
-            self.kept[piece] = fitted
+        if key in (CORRECTED, *self._keys[piece]):
+            self.kept[piece] = Keyed(fitted, key)
         elif key not in (UNANSWERED, COPIED):
-            self.earlier[piece] = earlier = _Earlier(fitted)
-            earlier.key = key
+            self.earlier[piece] = Keyed(fitted, key)
 
     def _is_source_of(self, records: Sequence[Record]) -> bool:
         if [one for record in records for one in record.sources] != self.source.hashes:

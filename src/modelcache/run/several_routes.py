@@ -1,0 +1,74 @@
+"""The backend for a list of routes, which has a backend for each."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from modelcache.base.errors import ModelcacheError
+from modelcache.cache.outcome import Outcome
+from modelcache.run.context import Backend, Batch
+from modelcache.run.question import Question
+from modelcache.run.routes import Standing, all_failed, clearest, is_routes_fault
+
+
+class SeveralRoutes:
+    def __init__(self, backends: Mapping[str, Backend], warn: Callable[[str], None]) -> None:
+        self._backends, self._warn, self._standing = backends, warn, Standing(math.inf)
+        self._first = next(iter(backends))
+        # By the question's `id`: what each route's lookup gave, up to the first hit. An `id` that is used again is
+        # looked up again first, so this stays about as large as the most questions that were alive at once.
+        self._found: dict[int, dict[str, Outcome]] = {}
+
+    def keys(self, questions: Sequence[Question]) -> list[list[str]]:
+        return [keys for backend in self._backends.values() for keys in backend.keys(questions)]
+
+    def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
+        found: list[dict[str, Outcome]] = [{} for _ in questions]
+        missing = list(range(len(questions)))
+        for name, backend in self._backends.items():
+            before = [self._found[id(questions[n])].get(name) for n in missing] if earlier else []
+            outcomes = backend.lookup([questions[n] for n in missing], [*filter(None, before)] if all(before) else ())
+            for position, outcome in zip(missing, outcomes, strict=True):
+                found[position][name] = outcome._replace(route=name) if outcome.hit else outcome
+            if not (missing := [position for position in missing if not found[position][name].hit]):
+                break
+        self._found.update(zip(map(id, questions), found, strict=True))
+        return [last if (last := [*each.values()][-1]).hit else clearest([*each.values()]) for each in found]
+
+    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+        hits = (name for name, outcome in self._found[id(question)].items() if outcome.hit)
+        return self._backends[next(hits, self._first)].explain(question)
+
+    def plan(self, misses: Batch) -> list[list[int]]:
+        return self._backends[self._first].plan(misses)
+
+    def answer(self, batch: Batch) -> list[Outcome]:
+        ended = [miss for _, miss in batch]
+        errors: dict[int, list[ModelcacheError]] = {position: [] for position in range(len(batch))}
+        for name in self._backends:
+            for position, outcome in zip([*errors], self._ask(name, [batch[n] for n in errors]), strict=True):
+                if outcome.error:
+                    errors[position].append(outcome.error)
+                    ended[position] = ended[position]._replace(error=all_failed(errors[position]))
+                else:
+                    is_own_reason = outcome.miss is None or outcome.miss.reason == "uncacheable"
+                    ended[position] = outcome._replace(
+                        route=name, miss=(outcome if is_own_reason else ended[position]).miss
+                    )
+                if not is_routes_fault(outcome.error):
+                    del errors[position]
+            if not errors:
+                break
+        return ended
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        for name, backend in self._backends.items():
+            backend.record([outcome for outcome in outcomes if (outcome.route or self._first) == name])
+
+    def _ask(self, name: str, batch: Batch) -> list[Outcome]:
+        if error := self._standing.why_not(name):
+            return [miss._replace(error=error) for _, miss in batch]
+        outcomes = self._backends[name].answer([(question, self._found[id(question)][name]) for question, _ in batch])
+        self._standing.note(name, next((each.error for each in outcomes if is_routes_fault(each.error)), None))
+        if (error := self._standing.why_not(name)) and name != [*self._backends][-1]:
+            self._warn(f"going on without {name}: {error}")
+        return outcomes
