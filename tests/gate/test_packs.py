@@ -96,3 +96,10 @@ def test_files_are_packed_through_the_gate_too(gate, project, model):
     shutil.rmtree(project.cache)
     assert all(line["hit"] for line in project.run(*command).json_lines)
     assert model.calls == 1
+
+
+def test_a_model_that_cannot_answer_packs_costs_no_more_than_directly(gate, project, model):
+    model.default = "Not JSON."
+    write(project, PARAGRAPHS[:20])
+    project.run(*SITE, exits=4)
+    assert model.calls == 2

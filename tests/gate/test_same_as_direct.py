@@ -9,7 +9,7 @@ from support.model_server import Response, completion
 
 HELLO = ("--prompt", "hello")
 EACH = ("--prompt", "Say {{ input }}", "--each", "in/*", "--jobs", 1)
-TRANSLATE = ("builtin:translate", "--var", "lang=German", "--input", "a.md")
+TRANSLATE = ("builtin:translate", "--var", "lang=German", "--input", "a.md", "--split", "none")
 PAGE = "# Install\n\nRun the installer, and then open a new terminal.\n\n```sh\nmake install\n```\n"
 GERMAN = "# Installation\n\nStarte das Programm, und öffne dann ein neues Terminal.\n\n```sh\nmake install\n```\n"
 WITHOUT_CODE = GERMAN.partition("\n```")[0]

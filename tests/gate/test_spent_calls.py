@@ -81,7 +81,7 @@ def test_a_pack(project, model, replies, code):
 def test_exec(project, model, replies, code):
     model.script(*replies)
     result = project.modelcache("exec", "--quiet", "--max-calls", 2, "--", sys.executable, "-c", CARELESS, exits=code)
-    assert ("2 requests failed" in result.stderr) == (code == 3)
+    assert ("2 calls failed" in result.stderr) == (code == 3)
 
 
 def test_a_refused_cap_takes_the_only_call(project, model):

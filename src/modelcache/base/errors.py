@@ -89,6 +89,10 @@ class ContractError(ReplyError):
     reply: Reply | None = None
 
 
+class UnmendedError(ReplyError):
+    """A gate's replies broke the contract, through all the repairs that it was allowed."""
+
+
 class UnansweredError(ModelcacheError):
     """A call was needed, and `offline` or `max_calls` forbids it."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from modelcache.base import jsontext
 from modelcache.base.contract import is_plain_text
-from modelcache.base.errors import ContractError, ModelcacheError, ReplyError, TooLongError
+from modelcache.base.errors import ContractError, ModelcacheError, ReplyError, TooLongError, UnmendedError
 from modelcache.base.reply import Reply
 from modelcache.base.wording import option
 from modelcache.cache.cache import Results
@@ -62,7 +62,11 @@ def ask_together(call: Call, sizes: KnownSizes, questions: Questions) -> Iterato
         with sizes.turn(asked) as is_worth_trying:
             reply = call(question) if is_worth_trying else None
     except ModelcacheError as error:
-        if not others or isinstance(error, ContractError) or not isinstance(error, ReplyError | TooLongError):
+        if (
+            not others
+            or isinstance(error, ContractError | UnmendedError)
+            or not isinstance(error, ReplyError | TooLongError)
+        ):
             if others and isinstance(error, ContractError):
                 error.reply = None  # It answers no one of them.
             yield dict.fromkeys(questions, error)

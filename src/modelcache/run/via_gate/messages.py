@@ -5,12 +5,14 @@ from typing import Any
 
 from modelcache.base.errors import (
     CallError,
+    ContractError,
     CutOffError,
     ModelcacheError,
     QuotaError,
     ReplyError,
     TooLongError,
     UnansweredError,
+    UnmendedError,
     UnreachableError,
     UsageError,
 )
@@ -30,7 +32,12 @@ Fields = dict[str, Any]
 
 _STATUSES = {UsageError: 400, CallError: 502, ReplyError: 422, UnansweredError: 404, QuotaError: 429}
 # What a run tells apart beyond the exit code. Each is a field that is true.
-_FINER_KINDS = {"unreachable": UnreachableError, "too_long": TooLongError, "cut_off": CutOffError}
+_FINER_KINDS = {
+    "unreachable": UnreachableError,
+    "too_long": TooLongError,
+    "cut_off": CutOffError,
+    "unmended": UnmendedError,
+}
 
 
 class RefusedError(UsageError):
@@ -63,6 +70,8 @@ def error_fields(error: ModelcacheError) -> Fields:
     if isinstance(error, ReplyError):
         fields["rejected"] = error.rejected
     fields |= {name: True for name, kind in _FINER_KINDS.items() if isinstance(error, kind)}
+    if isinstance(error, ContractError):
+        fields["unmended"] = True
     if error.setback:
         fields["setback"] = error_fields(error.setback)
     return fields
