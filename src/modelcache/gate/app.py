@@ -13,9 +13,11 @@ from starlette.types import Receive, Scope, Send
 from modelcache.base.errors import ModelcacheError
 from modelcache.gate.api import Api, json_response
 from modelcache.gate.compat import Compat
+from modelcache.gate.embeddings import Embeddings
 from modelcache.gate.service import Gate
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.sdks import SDKS
+from modelcache.protocols.embeddings import EMBEDDING_PATHS
 from modelcache.proxy.http_reply import NO_WEBSOCKET
 from modelcache.run.via_gate.messages import RefusedError, error_fields, status_of
 
@@ -44,6 +46,9 @@ class App:
         for name, served in APIS.items():
             respond = Compat(gate, name).respond
             posted |= {SDKS[served.provider].base_path + path: respond for path in served.paths}
+        for provider, served_paths in EMBEDDING_PATHS.items():
+            respond = Embeddings(gate, provider).respond
+            posted |= {SDKS[provider].base_path + path: respond for path in served_paths}
         read = {"/responses/{key}": api.response, "/health": api.health, "/metrics": api.metrics}
         paths = [(path, "POST", each) for path, each in posted.items()] + [(path, "GET", read[path]) for path in read]
         # The router tries them in turn, so the many paths with a model in them come last.

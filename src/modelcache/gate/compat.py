@@ -56,12 +56,12 @@ class Compat:
                     return await self._fill(caller, request, outcome, data, token)
                 outcome = shared
         except ModelcacheError as error:
-            return _response(_refusal(self._protocol, error))
+            return as_response(gate_refusal(self._protocol, error))
         gate.count(caller, outcome)
         if outcome.error:
-            return _response(with_verdict(_failure(self._protocol, outcome.error), outcome))
+            return as_response(with_verdict(gate_failure(self._protocol, outcome.error), outcome))
         self._turns[caller.namespace].note(request, outcome)
-        return _response(hit_reply(request, outcome))
+        return as_response(hit_reply(request, outcome))
 
     async def _fill(self, caller: Caller, request: Request, miss: Outcome, data: bytes, token: str) -> Response:
         """The call runs on a thread, which sends the parts of its reply to the event loop."""
@@ -96,7 +96,7 @@ class Compat:
             find_secrets=workers.find,
             ended=partial(gate.count, caller, at_once=True),
             turns=self._turns[caller.namespace],
-            failure=_failure,
+            failure=gate_failure,
         )
         fill = partial(self._proxy.fill, gate.caches[caller.namespace], request, miss, exchange, gate.lock_wait)
         flight = gate.flights.lead(caller.namespace, request, _EFFORT, fill)
@@ -105,22 +105,22 @@ class Compat:
         if not isinstance(reply := await parts.get(), HttpReply):
             raise flight.exception() or AssertionError
         if reply.body is not None:
-            return _response(reply)
+            return as_response(reply)
         # nginx would otherwise keep the pieces back.
         return StreamingResponse(pieces(), reply.status, {**reply.headers, "x-accel-buffering": "no"})
 
 
-def _response(reply: HttpReply) -> Response:
+def as_response(reply: HttpReply) -> Response:
     return Response(reply.body, reply.status, reply.headers)
 
 
-def _refusal(protocol: str, error: ModelcacheError) -> HttpReply:
+def gate_refusal(protocol: str, error: ModelcacheError) -> HttpReply:
     return refusal(protocol, status_of(error), str(error), retry=error.retryable)
 
 
-def _failure(protocol: str, error: ModelcacheError) -> HttpReply:
+def gate_failure(protocol: str, error: ModelcacheError) -> HttpReply:
     if isinstance(error, BusyError | QuotaError):
-        return _refusal(protocol, error)
+        return gate_refusal(protocol, error)
     if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
         return refusal(protocol, 502, f"{error} where the gate runs")
     return failure(protocol, error)

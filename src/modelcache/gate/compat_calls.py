@@ -29,14 +29,20 @@ class CompatReader:
         self._headers = {name.encode() for name in (_PIN_HEADER, *self._api.gate_headers)}
         # A route goes by its own name, and by the name that its provider knows, so that scripts need no change.
         routes = {name: as_proxied(route) for name, route in config.routes.items()}
-        self._routes: dict[str, Route] = {}
+        self.routes: dict[str, Route] = {}
         for name, route in [*routes.items(), *((route.model, route) for route in routes.values())]:
             if route.protocol == self._api.provider:
-                self._routes.setdefault(name, route)
-        self.destinations = {route.name: destination_of(api, route) for route in self._routes.values()}
+                self.routes.setdefault(name, route)
+        self.destinations = {route.name: destination_of(api, route) for route in self.routes.values()}
 
     def read(self, scope: Scope, data: bytes) -> Request:
         """Enough for a lookup. Before it goes out, it must pass `outgoing`."""
+        incoming, context = self.incoming(scope, data)
+        request = read_request(incoming, self.route_to, self._policy)
+        return keyed(request, self.destinations[request.route.name], **context)
+
+    def incoming(self, scope: Scope, data: bytes) -> tuple[Incoming, dict[str, str | None]]:
+        """What the gate takes from a client, and what bears on the answer without being sent."""
         headers: dict[str, str] = {}
         for name, value in scope["headers"]:
             if name in self._headers:
@@ -44,9 +50,7 @@ class CompatReader:
         label = part_digest(headers.pop(_PIN_HEADER)) if _PIN_HEADER in headers else None
         query = self._api.gate_query if scope["query_string"] == self._api.gate_query.encode() else ""
         incoming = Incoming(self._name, scope["path"].removeprefix(self._base_path), query, headers, data)
-        request = read_request(incoming, self._route_to, self._policy)
-        version = self._config.env.get("SCHEMA_VERSION")
-        return keyed(request, self.destinations[request.route.name], SCHEMA_VERSION=version, model_version=label)
+        return incoming, {"SCHEMA_VERSION": self._config.env.get("SCHEMA_VERSION"), "model_version": label}
 
     def outgoing(self, request: Request, data: bytes, token: str) -> bytes:
         """Check what only a miss needs checked. The client's bytes go out as they came, but for a route's name."""
@@ -61,8 +65,8 @@ class CompatReader:
         tokens = (value.decode("latin-1").rpartition(" ")[2] for value in given)
         return next((t for t in tokens if len(t) >= _SHORTEST_TOKEN and digest(t) in self._config.callers), "")
 
-    def _route_to(self, model: str) -> Route:
-        if not (route := self._routes.get(model)):
-            listed = ", ".join(self._routes) or "none"
+    def route_to(self, model: str) -> Route:
+        if not (route := self.routes.get(model)):
+            listed = ", ".join(self.routes) or "none"
             raise UsageError(f"the model {model[:100]!r} is not on the gate's list for this protocol ({listed})")
         return route

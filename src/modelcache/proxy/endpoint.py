@@ -21,6 +21,7 @@ from modelcache.cache.outcome import Miss, Outcome
 from modelcache.masking.secrets import SecretScanner
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.sdks import SDKS
+from modelcache.protocols.embeddings import EMBEDDING_PATHS
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, keyed_headers, passed_on_url
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from modelcache.proxy.misses import Proxy
 
 _CONNECTIONS = 32
+# In place of a name in `APIS`.
+_EMBEDDINGS = "embeddings"
 _REMEMBERED_BYTES = 256_000_000
 # The SDKs of OpenAI and Anthropic count their attempts in it.
 _RETRY_HEADER = "x-stainless-retry-count"
@@ -109,7 +112,13 @@ class Endpoint:
                 turns=self._turns,
             )
 
-        if api and data is not None:
+        if api == _EMBEDDINGS and data is not None:
+            try:
+                incoming = Incoming(address.provider, address.path, address.query, keyed_headers(forwarded), data)
+                return self._embed(incoming, route, exchange)
+            except UsageError as error:
+                why = str(error)
+        elif api and data is not None:
             try:
                 request = self._read(Incoming(api, address.path, address.query, keyed_headers(forwarded), data), route)
             except UsageError as error:
@@ -166,6 +175,22 @@ class Endpoint:
             awaited=not uncacheable,
         )
 
+    def _embed(self, incoming: Incoming, route: Route, exchange: Callable[[str], Exchange]) -> None:
+        """Raises UsageError, before anything is counted or sent, for a request that has no inputs."""
+        from modelcache.proxy.embeddings.answering import Answering
+        from modelcache.proxy.embeddings.batch import Masking, read_batch
+
+        masking = Masking(self._scanner, self.upstreams.token, send_secrets=False)
+        batch = read_batch(
+            incoming, lambda model: route._replace(model=model), self._policy, masking, self._context, self._name
+        )
+        answering, client = Answering(batch, self._cache, self.summary.embeddings), exchange(batch.whole.key)
+        if (outcome := answering.look_up()).hit:
+            client.ended(outcome)
+            return client.send(answering.hit_reply(outcome))
+        wait, awaited = self._flags.timeout / 2, not batch.whole.policy.uncacheable
+        return self._start(lambda: answering.fill(self._proxy, client, wait), client, outcome, awaited=awaited)
+
     def _start(self, work: Callable[[], object], client: Exchange, miss: Outcome, *, awaited: bool) -> None:
         """With `awaited`, `exec` waits for `work` after the command has ended, since its reply may be stored."""
         # This outcome stands only if `work` does not get to report the real one.
@@ -193,7 +218,8 @@ def _api_at(address: Address) -> str:
     for name, api in APIS.items():
         if api.provider == address.provider and any(fnmatchcase(address.path, path) for path in api.paths):
             return name
-    return ""
+    is_embedding = any(fnmatchcase(address.path, path) for path in EMBEDDING_PATHS.get(address.provider, ()))
+    return _EMBEDDINGS if is_embedding else ""
 
 
 def _kind(address: Address) -> str:

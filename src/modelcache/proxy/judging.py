@@ -20,7 +20,7 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
     """The reply, with the reason if it is fit for the client and not for the cache. A bad one raises."""
     request, exchange = relay.request, relay.exchange
     if relay.status >= (300 if request.api else 400):
-        raise UpstreamError(http := relay.plain_reply(), _refused_key(request, http))
+        raise UpstreamError(http := relay.plain_reply(), refused_key(request, http))
     if not request.api:
         return Reply(None)
     if guard.found:
@@ -49,7 +49,7 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
     return reply
 
 
-def _refused_key(request: Request, reply: HttpReply) -> str:
+def refused_key(request: Request, reply: HttpReply) -> str:
     if reply.status != 401 and b"API_KEY_INVALID" not in (reply.body or b""):  # Gemini answers 400.
         return ""
     route = request.route

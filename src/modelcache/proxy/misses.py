@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, UnansweredError, UsageError
@@ -20,7 +21,7 @@ from modelcache.proxy.privacy import why_private
 from modelcache.proxy.recovery import retire
 from modelcache.proxy.relay import Relay
 from modelcache.upstream.credentials import Credentials
-from modelcache.upstream.transport import Transport
+from modelcache.upstream.transport import Stream, Transport
 
 _LONGEST_VERSION = 200
 
@@ -50,11 +51,10 @@ class Proxy:
             miss = miss._replace(miss=Miss("uncacheable", private))
         relay = Relay(request, miss, exchange)
         if request.policy.offline and request.policy.uncacheable:
-            return relay.finish(miss._replace(error=_never_recorded(request)))
+            return relay.finish(miss._replace(error=never_recorded(request)))
 
         def fetch(_wanted: list[int]) -> Iterator[Results]:
-            waited = time.monotonic() - arrived if self._stands_in else 0
-            result = self._ask(cache, relay, self._timeout - waited)
+            result = self._ask(cache, relay, self.seconds_left(arrived))
             if not isinstance(result, Reply) or result.uncacheable:
                 yield {0: result}
                 return
@@ -68,8 +68,25 @@ class Proxy:
     def pass_on(self, request: Request, miss: Outcome, exchange: Exchange) -> Outcome:
         """For a request that has no key."""
         relay, is_offline = Relay(request, miss, exchange), request.policy.offline
-        result = _never_recorded(request) if is_offline else self._forward(relay, exchange.data, self._timeout)
+        result = never_recorded(request) if is_offline else self._forward(relay, exchange.data, self._timeout)
         return relay.finish(miss._replace(reply=result) if isinstance(result, Reply) else miss._replace(error=result))
+
+    def seconds_left(self, arrived: float) -> float:
+        """For a call that starts now. `arrived` is its request's time on the monotonic clock."""
+        return self._timeout - (time.monotonic() - arrived if self._stands_in else 0)
+
+    @contextmanager
+    def call(
+        self, request: Request, exchange: Exchange, data: bytes | Iterable[bytes], seconds: float
+    ) -> Iterator[tuple[Stream, KeyGuard, float]]:
+        """Wait for a turn and send `data`. Gives the reply, its guard, and when the call started."""
+        credentials = Credentials(request.route, self._env)
+        exchange.spend()
+        started = time.monotonic()
+        headers = {**exchange.headers, **request.route.headers, **credentials.headers}
+        url = credentials.with_secret_query(request.url)
+        with self._transport.forward(exchange.method, url, headers=headers, data=data, timeout=seconds) as got:
+            yield got, KeyGuard(credentials), started
 
     def _ask(self, cache: Cache, relay: Relay, seconds: float) -> Reply | ModelcacheError:
         """Make the call, and get past an ID that the provider has forgotten."""
@@ -87,14 +104,8 @@ class Proxy:
 
     def _forward(self, relay: Relay, data: bytes | Iterable[bytes], seconds: float) -> Reply | ModelcacheError:
         """Make one call. The relay passes the reply on, and holds back its end."""
-        request, exchange = relay.request, relay.exchange
         try:
-            credentials = Credentials(request.route, self._env)
-            exchange.spend()
-            started = time.monotonic()
-            headers = {**exchange.headers, **request.route.headers, **credentials.headers}
-            url, guard = credentials.with_secret_query(request.url), KeyGuard(credentials)
-            with self._transport.forward(exchange.method, url, headers=headers, data=data, timeout=seconds) as got:
+            with self.call(relay.request, relay.exchange, data, seconds) as (got, guard, started):
                 relay.read(got, guard, started + seconds)
         except ModelcacheError as error:
             relay.broken_by = error
@@ -106,6 +117,6 @@ class Proxy:
         return reply._replace(model=reply.model[:_LONGEST_VERSION], seconds=time.monotonic() - started)
 
 
-def _never_recorded(request: Request) -> UnansweredError:
+def never_recorded(request: Request) -> UnansweredError:
     why = request.policy.uncacheable
     return UnansweredError(f"{option('offline')} forbids the call, and this exchange can never be recorded: {why}")

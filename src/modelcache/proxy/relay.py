@@ -29,6 +29,17 @@ _SMALL_BYTES = 1 << 16
 _MAX_BACKLOG, _POLL_SECONDS = 64, 0.002
 
 
+def passed_headers(stream: Stream, guard: KeyGuard, *, is_cached: bool = True) -> dict[str, str]:
+    """The upstream's headers that the client gets: a few on a path that is cached, and nearly all on any other."""
+    headers: dict[str, str] = {}
+    for name, value in ((name.lower(), value) for name, value in stream.headers.items() if name.isascii()):
+        if is_cached and name.startswith(_PASSED_HEADERS):
+            headers |= ascii_headers({name: guard.whole(value.encode()).decode()})
+        elif not is_cached and name not in _NEVER_PASSED:
+            headers[name] = " ".join(guard.whole(value.encode("latin-1")).decode("latin-1").split())
+    return headers
+
+
 class Relay:
     def __init__(self, request: Request, miss: Outcome, exchange: Exchange) -> None:
         self.status = 0
@@ -42,12 +53,8 @@ class Relay:
         self._end = bytearray()
 
     def read(self, stream: Stream, guard: KeyGuard, deadline: float) -> None:
-        self.status, self._headers, self._end = stream.status, {}, bytearray()
-        for name, value in ((name.lower(), value) for name, value in stream.headers.items() if name.isascii()):
-            if self.request.api and name.startswith(_PASSED_HEADERS):
-                self._headers |= ascii_headers({name: guard.whole(value.encode()).decode()})
-            elif not self.request.api and name not in _NEVER_PASSED:
-                self._headers[name] = " ".join(guard.whole(value.encode("latin-1")).decode("latin-1").split())
+        self.status, self._end = stream.status, bytearray()
+        self._headers = passed_headers(stream, guard, is_cached=bool(self.request.api))
         length = stream.headers.get("content-length", "")
         if self.exchange.method == "HEAD" and length.isdecimal():
             self._headers["content-length"] = length

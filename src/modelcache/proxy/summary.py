@@ -8,6 +8,7 @@ from functools import partial
 from modelcache.base.errors import UnansweredError
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome, hits_and_misses
+from modelcache.proxy.embeddings.counts import InputCounts
 
 _MAX_LISTED = 10
 LONGEST_CAUSE = 400
@@ -24,6 +25,7 @@ class Summary:
         self._retried: set[int] = set()
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
+        self.embeddings = InputCounts()
 
     def arrival(self, request: str, *, is_retry: bool) -> Callable[[Outcome], None]:
         """A place for one request's outcome. A retry replaces the last attempt at `request` that has no reply."""
@@ -63,6 +65,7 @@ class Summary:
             yield f"{plural(times, 'miss', 'misses') if has_key else f'{times:,} other'}: {cause}"
         if len(causes) > _MAX_LISTED:
             yield f"and {plural(len(causes) - _MAX_LISTED, 'more cause')}"
+        yield from self.embeddings.lines()
         keyed = [outcome for outcome in outcomes if outcome.key]
         rest = {"other": len(outcomes) - len(keyed), "refused": refused}
         counts = [hits_and_misses(keyed), *(f"{count:,} {name}" for name, count in rest.items() if count)]

@@ -1,0 +1,1 @@
+"""Embeddings, which are cached by input and not by request, for `exec` and the gate."""
