@@ -6,6 +6,9 @@ import sys
 def run() -> int:
     # Start-up allocates much and frees nothing, so collecting during it only costs time.
     gc.set_threshold(100_000)
+    from modelcache.cli.quick_imports import import_without
+
+    import_without("click", "inspect")
     from modelcache.cli.main import run_command_line
 
     return run_command_line()

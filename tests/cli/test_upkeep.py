@@ -79,8 +79,15 @@ def test_gc_in_another_users_folder_warns_and_removes_what_it_can(project, store
 def test_gc_max_size_drops_the_least_recently_used(project, store):
     first, _, third = store("one"), store("two"), store("three")
     project.run("--prompt", "one")
-    project.modelcache("gc", "--max-size", f"{first.stat().st_size + third.stat().st_size}B")
+    project.modelcache("gc", "--max-size", f"{(first.stat().st_blocks + third.stat().st_blocks) * 512}B")
     assert project.entries() == sorted([first, third])
+
+
+def test_gc_max_size_holds_on_disk(project, store):
+    for number in range(6):
+        store(f"question {number}")
+    project.modelcache("gc", "--max-size", "10KB")
+    assert 0 < sum(entry.stat().st_blocks * 512 for entry in project.entries()) <= 10_000
 
 
 def test_gc_removes_only_its_own_files(project, store):

@@ -9,7 +9,7 @@ from modelcache.base.errors import ModelcacheError, StoppedError, UsageError
 from modelcache.base.wording import name_options_with
 from modelcache.cli import console
 from modelcache.cli.options import flag_for
-from modelcache.cli.template_engine import import_template_engine
+from modelcache.cli.quick_imports import import_without
 
 # Each is a module of this package with a `command`, loaded only when it is wanted.
 COMMANDS = ("run", "exec", "init", "stats", "gc", "ls", "show", "rm", "serve")
@@ -21,7 +21,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name == "run":
-            import_template_engine()
+            import_without("minijinja", "pathlib", "html")
         return import_module(f"modelcache.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
 

@@ -10,7 +10,7 @@ from modelcache.base.errors import ModelcacheError, StoppedError, UsageError, gr
 from modelcache.cli import console, status
 from modelcache.cli.gather import Inputs, pairs
 from modelcache.cli.output import Output
-from modelcache.cli.run_flags import CLIENT_OPTIONS, RunFlags, with_flags
+from modelcache.cli.run_flags import CLIENT_OPTIONS, RunFlags, grouped, with_flags
 from modelcache.cli.status import Unwritten
 from modelcache.masking.patterns import parse_pattern
 from modelcache.run.client import DEFAULT_PACK_SIZE, Client
@@ -33,6 +33,12 @@ class _Command(click.Command):
             return super().parse_args(ctx, args)
         except UsageError as error:
             raise click.UsageError(str(error), ctx) from None
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        for heading, rows in grouped(filter(None, (flag.get_help_record(ctx) for flag in flags))):
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 @click.command("run", cls=_Command)

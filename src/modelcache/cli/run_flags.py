@@ -1,7 +1,8 @@
 """The flags of `modelcache run`, and which of them go together."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import click
@@ -135,80 +136,110 @@ def _number(name: str, minimum: int, text: str) -> Callable[..., Any]:
     return click.option(name, type=click.IntRange(minimum, 1000), metavar="N", help=text)
 
 
-FLAGS = [
-    click.argument("prompt_file", metavar="[PROMPT]", required=False, type=FILE),
-    click.option("--prompt", metavar="TEXT", help="A plain-text prompt, in place of a file."),
-    click.option("--input", type=FILE, metavar="FILE", help="Fill {{ input }} from a file, or - for stdin."),
-    _many("--var", "K=V", "Set a variable."),
-    _many("--var-file", "K=PATH", "Set a variable from a file."),
-    _many("--volatile", "K=V", "Set a variable that stays out of the key."),
-    options.volatile_pattern,
-    click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of input files. [default: utf-8]"),
-    _switch("--diff", "Fill {{ diff }} with the merge request's or the branch's change."),
-    click.option("--diff-file", type=FILE, metavar="FILE", help="Fill {{ diff }} from a patch, or - for stdin."),
-    _switch("--commits", "Fill {{ commits }} with the messages since the previous release."),
-    click.option("--base", metavar="REV", help="Where --diff or --commits starts."),
-    click.option("--head", metavar="REV", help="Where --diff or --commits ends."),
-    click.option("--tag-pattern", metavar="GLOB", help="The tags that --commits takes for releases."),
-    _many("--include", "GLOB", "Narrow a diff or --commits to these paths."),
-    _many("--exclude", "GLOB", "Leave paths out of a diff or of --each."),
-    click.option(
-        "--job-log", type=FILE, metavar="FILE", help="Fill {{ input }} with the errors and the end of a CI log."
-    ),
-    _many("--each", "GLOB", "Ask once for each file, with {{ input }} and {{ path }}."),
-    _switch("--no-ignore", "Let --each take files that git ignores."),
-    _switch("--each-file", "Ask once for each file of the diff."),
-    click.option(
-        "--split",
-        type=click.Choice(MODES),
-        help="Ask once for each paragraph, message or row of a file. [default: the prompt's, else none]",
-    ),
-    _switch("--pack", "Put the missed items into as few calls as possible."),
-    click.option("--pack-size", type=options.SIZE, help="The most text in one packed call. [default: 100KB]"),
-    _number("--jobs", 1, "Calls at a time. [default: 4]"),
-    click.option(
-        "--model",
-        metavar="ROUTE",
-        help="provider/model, or a route of config.toml. With A,B, B takes over when A is used up or down.",
-    ),
-    options.model_version,
-    _many("--param", "K=JSON", "Set a request parameter."),
-    click.option(
-        "--structured-output",
-        type=click.Choice(STRUCTURED_OUTPUT_MODES),
-        help="How the provider is told of a JSON contract. [default: schema]",
-    ),
-    click.option("--timeout", type=options.TIMEOUT, help="The deadline for one call, with its retries. [default: 5m]"),
-    _number("--retries", 0, "Retries of a request that may succeed later. [default: 2]"),
-    _number("--repairs", 0, "Times to ask again after a reply breaks the contract. [default: 1]"),
-    options.rpm,
-    options.max_calls,
-    options.max_age,
-    options.cache_dir,
-    options.remote,
-    _switch("--refresh", "Call the model, and replace the entry."),
-    _switch("--no-cache", "Call the model, and neither read nor write an entry."),
-    options.offline,
-    options.trust_committed,
-    _switch("--explain-key", "Show the key and whether it would hit. Calls and writes nothing."),
-    click.option("--json", "as_json", is_flag=True, help="Print hit, key, reason, detail and response as JSON."),
-    click.option("--field", metavar="NAME", help="Print only this field of the reply."),
-    click.option("--output", type=FILE, metavar="FILE", help="Write to a file, not to stdout."),
-    click.option("--output-dir", type=FOLDER, metavar="DIR", help="Write a file for each item."),
-    click.option("--codequality", type=FILE, metavar="FILE", help="Also write GitLab's Code Quality report."),
-    click.option("--sarif", type=FILE, metavar="FILE", help="Also write SARIF 2.1.0, as for GitHub's code scanning."),
-    click.option("--markdown", type=FILE, metavar="FILE", help="Also write Markdown that is safe to post."),
-    _switch("--comment", "Keep that Markdown in a note on the merge request. Needs GITLAB_TOKEN."),
-    click.option(
-        "--fail-on",
-        type=click.Choice(SEVERITIES, case_sensitive=False),
-        help="Exit 7 on such a finding or a graver one, or if a file got no answer.",
-    ),
-    _switch("--quiet", "Print no status, only warnings and errors."),
-]
+# By the heading under which --help lists them.
+_FLAGS = {
+    "What to ask": [
+        click.option("--prompt", metavar="TEXT", help="A plain-text prompt, in place of a file."),
+        click.option("--input", type=FILE, metavar="FILE", help="Fill {{ input }} from a file, or - for stdin."),
+        _many("--var", "K=V", "Set a variable."),
+        _many("--var-file", "K=PATH", "Set a variable from a file."),
+        click.option(
+            "--job-log", type=FILE, metavar="FILE", help="Fill {{ input }} with the errors and the end of a CI log."
+        ),
+        click.option(
+            "--encoding", default="utf-8", metavar="NAME", help="The encoding of input files. [default: utf-8]"
+        ),
+    ],
+    "Diffs and commits": [
+        _switch("--diff", "Fill {{ diff }} with the merge request's or the branch's change."),
+        click.option("--diff-file", type=FILE, metavar="FILE", help="Fill {{ diff }} from a patch, or - for stdin."),
+        _switch("--commits", "Fill {{ commits }} with the messages since the previous release."),
+        click.option("--base", metavar="REV", help="Where --diff or --commits starts."),
+        click.option("--head", metavar="REV", help="Where --diff or --commits ends."),
+        click.option("--tag-pattern", metavar="GLOB", help="The tags that --commits takes for releases."),
+        _many("--include", "GLOB", "Narrow a diff or --commits to these paths."),
+        _many("--exclude", "GLOB", "Leave paths out of a diff or of --each."),
+    ],
+    "Many questions in one run": [
+        _many("--each", "GLOB", "Ask once for each file, with {{ input }} and {{ path }}."),
+        _switch("--each-file", "Ask once for each file of the diff."),
+        _switch("--no-ignore", "Let --each take files that git ignores."),
+        click.option(
+            "--split",
+            type=click.Choice(MODES),
+            help="Ask once for each paragraph, message or row of a file. [default: the prompt's, else none]",
+        ),
+        _switch("--pack", "Put the missed items into as few calls as possible."),
+        click.option("--pack-size", type=options.SIZE, help="The most text in one packed call. [default: 100KB]"),
+    ],
+    "The model": [
+        click.option(
+            "--model",
+            metavar="ROUTE",
+            help="provider/model, or a route of config.toml. With A,B, B takes over when A is used up or down.",
+        ),
+        options.model_version,
+        _many("--param", "K=JSON", "Set a request parameter."),
+        click.option(
+            "--structured-output",
+            type=click.Choice(STRUCTURED_OUTPUT_MODES),
+            help="How the provider is told of a JSON contract. [default: schema]",
+        ),
+    ],
+    "Limits": [
+        options.max_calls,
+        options.rpm,
+        _number("--jobs", 1, "Calls at a time. [default: 4]"),
+        click.option(
+            "--timeout", type=options.TIMEOUT, help="The deadline for one call, with its retries. [default: 5m]"
+        ),
+        _number("--retries", 0, "Retries of a request that may succeed later. [default: 2]"),
+        _number("--repairs", 0, "Times to ask again after a reply breaks the contract. [default: 1]"),
+    ],
+    "The cache": [
+        _switch("--explain-key", "Show the key and whether it would hit. Calls and writes nothing."),
+        options.max_age,
+        _many("--volatile", "K=V", "Set a variable that stays out of the key."),
+        options.volatile_pattern,
+        _switch("--refresh", "Call the model, and replace the entry."),
+        _switch("--no-cache", "Call the model, and neither read nor write an entry."),
+        options.offline,
+        options.cache_dir,
+        options.remote,
+        options.trust_committed,
+    ],
+    "Output": [
+        click.option("--json", "as_json", is_flag=True, help="Print hit, key, reason, detail and response as JSON."),
+        click.option("--field", metavar="NAME", help="Print only this field of the reply."),
+        click.option("--output", type=FILE, metavar="FILE", help="Write to a file, not to stdout."),
+        click.option("--output-dir", type=FOLDER, metavar="DIR", help="Write a file for each item."),
+        _switch("--quiet", "Print no status, only warnings and errors."),
+    ],
+    "Reports for a merge request": [
+        _switch("--comment", "Keep that Markdown in a note on the merge request. Needs GITLAB_TOKEN."),
+        click.option("--markdown", type=FILE, metavar="FILE", help="Also write Markdown that is safe to post."),
+        click.option("--codequality", type=FILE, metavar="FILE", help="Also write GitLab's Code Quality report."),
+        click.option(
+            "--sarif", type=FILE, metavar="FILE", help="Also write SARIF 2.1.0, as for GitHub's code scanning."
+        ),
+        click.option(
+            "--fail-on",
+            type=click.Choice(SEVERITIES, case_sensitive=False),
+            help="Exit 7 on such a finding or a graver one, or if a file got no answer.",
+        ),
+    ],
+}
 
 
 def with_flags(function: Callable[..., Any]) -> Callable[..., Any]:
-    for flag in reversed(FLAGS):
+    for flag in reversed([flag for group in _FLAGS.values() for flag in group]):
         function = flag(function)
-    return function
+    return click.argument("prompt_file", metavar="[PROMPT]", required=False, type=FILE)(function)
+
+
+def grouped(rows: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """The help's row for each flag, in order, under their headings."""
+    remaining = iter(rows)
+    for heading, flags in _FLAGS.items():
+        yield heading, list(islice(remaining, len(flags)))
+    yield "Help", list(remaining)

@@ -102,9 +102,9 @@ class FolderStore:
                 with suppress(FileNotFoundError):
                     key, status = file.name.removesuffix(".json"), file.stat()
                     try:
-                        yield listed(key, read_file(file.path), status.st_mtime)
+                        yield listed(key, read_file(file.path), status.st_mtime)._replace(size=_on_disk(status))
                     except PermissionError:
-                        yield Listed(key, status.st_size, status.st_mtime, "unreadable")
+                        yield Listed(key, _on_disk(status), status.st_mtime, "unreadable")
 
     def delete(self, entries: "Sequence[Listed]") -> "list[Listed]":
         removed = []
@@ -191,3 +191,8 @@ class FolderStore:
 
     def _path(self, key: str) -> str:
         return f"{self._folder.prefix}{key}.json"
+
+
+def _on_disk(status: os.stat_result) -> int:
+    """A small entry takes a whole block, which is often five times its length."""
+    return max(status.st_size, getattr(status, "st_blocks", 0) * 512)
