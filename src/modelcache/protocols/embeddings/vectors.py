@@ -19,6 +19,7 @@ from modelcache.base.jsontext import Json
 # With the digits and `e`, these are the 16 hexadecimal ones. Most numbers start in one of the first two ways.
 _CODES = ((",-0.0", "a"), (",0.0", "b"), (",", "c"), ("-", "d"), (".", "f"))
 _PADDING = "c"
+_LIST = re.compile(r"\[[-+.,0-9eE \t\r\n]*+\]")
 _ONE_LINE, _NO_SPACES = bytes.maketrans(b"\t\r\n", b"   "), str.maketrans("E", "e", " +")
 # Most float32 need this many digits, so a list without one such number has lost some.
 _EIGHT_DIGITS = re.compile(r"[1-9]\d{7}")
@@ -26,7 +27,7 @@ _EIGHT_DIGITS = re.compile(r"[1-9]\d{7}")
 
 def with_lists_as_text(reply: bytes | bytearray, field: str) -> str:
     """The reply with each vector's list in quotes, so that its numbers stay as they were written."""
-    lists = re.compile(rb'("%s"\s*:\s*)(\[[-+.,\deE\s]*+\])' % field.encode())
+    lists = re.compile(rf'("{field}"\s*:\s*)({_LIST.pattern})'.encode())
     return lists.sub(lambda found: b'%s"%s"' % (found[1], found[2].translate(_ONE_LINE)), reply).decode()
 
 
@@ -34,7 +35,7 @@ def pack(sent: Any, *, asked_base64: bool) -> Json:
     """`sent` is base64, or a list as text. Raises ValueError unless it is a vector of finite numbers."""
     if not isinstance(sent, str):
         raise ValueError("a vector is not a list of numbers")
-    if not sent.startswith("["):
+    if not _LIST.fullmatch(sent):
         return {"dimensions": len(_finite_floats(b64decode(sent, validate=True))), "float32": sent}
     numbers = json.loads(sent)
     is_exact = _finite_floats(raw := _as_float32(numbers)) == tuple(numbers)
