@@ -181,7 +181,8 @@ def test_identical_requests_at_once_pay_once(front, model):
 def test_secrets_are_masked_for_each_input_and_addresses_are_not(front, model):
     (kind, one), (_, other) = tokens(1)[0], tokens(2)[0]
     post(front, [f"use {one}", f"use {other}", "ann@corp.example.de", f"{other} or {one}", f"I am {front.token}"])
-    post_gemini(front, content(f"use {one}", title=other), "embedContent")
+    titled = post_gemini(front, content(f"use {one}", title=other), "embedContent")
+    assert titled.headers["x-modelcache-secrets-masked"] == "2"
 
     first, second = f"[secret:{kind}#1]", f"[secret:{kind}#2]"
     assert sent(model) == [

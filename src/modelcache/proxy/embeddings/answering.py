@@ -158,6 +158,9 @@ class Answering:
         return self._batch.api.dimensions(self._batch.inputs[position])
 
     def _headers(self, sent: int) -> dict[str, str]:
-        requests = self._batch.requests
-        key = {"x-modelcache-key": requests[0].key} if len(requests) == 1 else {}
-        return {"x-modelcache-inputs-sent": str(sent), **key}
+        headers, batch = {"x-modelcache-inputs-sent": str(sent)}, self._batch
+        if len(batch.requests) == 1:
+            headers["x-modelcache-key"] = batch.requests[0].key
+        if batch.secrets:
+            headers["x-modelcache-secrets-masked"] = str(batch.secrets.total())
+        return headers
