@@ -1,6 +1,8 @@
 """What an earlier release stored still opens, whole. The files in formats/ are never edited, only added to."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from cache.test_pinned_keys import MESSAGES, NOWHERE
@@ -12,6 +14,7 @@ from modelcache.cache.entry import decode_entry
 from modelcache.cache.key import route_id
 from modelcache.cache.opening import open_cache
 from modelcache.protocols.request import Request
+from support.gate import GateProcess
 from support.project import REPOSITORY
 from support.remotes import KEY, Runners, bare_repository
 
@@ -32,6 +35,34 @@ def test_a_folder_of_format_1(project):
     found = cache.store.get([key], [route])
     assert (list(found.notes[route]), found.entry(key).is_proxied) == (["test-model-1"], False)
     assert cache.ledger.last_key("--prompt", "") == key
+
+
+def test_a_journal_of_format_2_beside_one_of_format_1(project):
+    for name in ("folder-1", "folder-2"):
+        shutil.copytree(REPOSITORY / "tests/formats" / name, project.cache, dirs_exist_ok=True)
+    stats = project.modelcache("stats", "--json").json
+    saved = [stats["saved"][name] for name in ("calls", "tokens", "input_tokens", "cost", "unpriced_tokens")]
+    assert (stats["hits"], stats["misses"], saved) == (3, 3, [2, 36, 11, 92e-6, 18])
+    assert (list(stats["by_day"]), stats["by_project"]["group/app"]["spent"]["cost"]) == (["2027-01-02"], 92e-6)
+    replies = [decode_entry(path.read_bytes(), path.stem).reply for path in project.entries()]
+    costs = sorted((reply.input_tokens, reply.calls, reply.tariff.route) for reply in replies)
+    assert costs == [(5, 0.5, "paid"), (6, 0.5, "paid"), (11, 1, "openai/test-model")]
+
+
+@pytest.mark.parametrize(("version", "cost"), [(2, None), (3, 92e-6)])
+def test_a_database_counts_before_and_after_a_gate_has_opened_it(project, version, cost):
+    with closing(sqlite3.connect(project.path / "gate.db")) as database:
+        database.executescript((REPOSITORY / f"tests/formats/gate-{version}.sql").read_text(encoding="utf-8"))
+    stats = project.modelcache("stats", "--json", "--db", "gate.db").json
+    assert (stats["hits"], stats["misses"], stats["spent"]["tokens"], stats["saved"]["cost"]) == (1, 1, 18, cost)
+    # So that the rows are never old enough to be pruned.
+    with closing(sqlite3.connect(project.path / "gate.db")) as database, database:
+        database.execute(f"UPDATE {'tallies' if version == 2 else 'counts'} SET used_at = 4e9")
+    project.modelcache("gc", "--db", "gate.db")
+    with GateProcess(project) as gate:
+        gate.call()
+    stats = project.modelcache("stats", "--json", "--db", "gate.db").json
+    assert (stats["hits"], stats["misses"], stats["spent"]["tokens"]) == (1, 2, 36)
 
 
 def test_entries_of_exec_in_format_1(project):

@@ -1,5 +1,6 @@
 import shutil
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -12,7 +13,9 @@ from modelcache.cache.stores.journal import Journal, encode_run
 def append(folder, runs, job=""):
     folder.mkdir(exist_ok=True)
     for _ in range(runs):
-        Journal(str(folder)).append(encode_run([Tally("2026-01-01", job, "p", "hit", "", "answered", 1, 0, 10, 0.5)]))
+        Journal(str(folder)).append(
+            encode_run([Tally(time.time(), job, "p", "hit", "", "answered", 1, 0, 1.0, 0.5, 10)])
+        )
 
 
 def jobs(folder):
@@ -80,7 +83,7 @@ def test_copies_of_the_same_runs_push_no_run_out(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "old, new",
-    [("]]}", ""), ('"format": 1', '"format": 2'), ("0.5", "NaN"), (" 10,", " -10,"), (" 10,", ' "10",'), ('"p", ', "")],
+    [("]]}", ""), ('"format": 2', '"format": 3'), ("0.5", "NaN"), (",10,", ",-10,"), (",10,", ',"10",'), ('"p",', "")],
 )
 def test_a_damaged_run_is_skipped(tmp_path, old, new):
     append(tmp_path, 1, "damaged")

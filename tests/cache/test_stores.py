@@ -10,7 +10,7 @@ import pytest
 
 from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError, StoreError, UsageError
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.cache.cache import Cache
 from modelcache.cache.entry import Entry, decode_entry, timestamp
 from modelcache.cache.outcome import Miss, Outcome
@@ -76,7 +76,8 @@ def versions(cache, route):
 
 def entry(name, value="an answer", age=3600):
     created_at = round(time.time() - age, 3)
-    return Entry(digest(name), created_at, 86400.0, "notes", "openai/m", Reply(value, "m-1", 11, 7, 0.5), {"a": "b"})
+    reply = Reply(value, "m-1", 11, 7, 0.5, cached_tokens=2, tariff=Tariff("paid", "m", "", "1 2 1 1"), calls=0.5)
+    return Entry(digest(name), created_at, 86400.0, "notes", "openai/m", reply, {"a": "b"})
 
 
 def saved(cache, *args, **options):
@@ -187,7 +188,8 @@ def test_counts_add_up_across_parallel_writers(reopen):
         list(pool.map(lambda cache: cache.record([hit(made), hit(made), failed], "job 1"), [reopen(), reopen()] * 6))
     sums = {}
     for row in reopen().ledger.tallies():
-        sums[row[1:6]] = [old + new for old, new in zip(sums.get(row[1:6], [0] * 4), row[6:], strict=True)]
+        counts = row.requests, row.rejected, row.tokens, row.seconds
+        sums[row[1:6]] = [old + new for old, new in zip(sums.get(row[1:6], [0] * 4), counts, strict=True)]
     assert sums == {
         ("job 1", "notes", "hit", "", "answered"): [24, 0, 24 * 18, 12.0],
         ("job 1", "notes", "changed", "system", "failed"): [12, 12, 0, 0],
@@ -304,6 +306,8 @@ def test_a_database_of_schema_1_is_migrated_by_the_gate_alone(kind, target, conn
     before = list(SqlStore(upkeep := connect(create=False)).listing())
     assert ([listed.state for listed in before], upkeep.read("SELECT * FROM modelcache_schema")) == (["ok"] * 2, [(1,)])
 
+    assert [(row.requests, row.tokens) for row in SqlLedger(upkeep, None).tallies()] == [(1, 18)]
+
     connect()
     cache, route = in_database(database := connect()), "55f1f5a149578600"
     assert (list(cache.store.listing()), [row.requests for row in cache.ledger.tallies()]) == (before, [1])
@@ -322,7 +326,7 @@ def test_a_sqlite_that_is_too_old_is_refused_at_once(tmp_path, monkeypatch):
 
 @sql_only
 def test_housekeeping_rows_are_bounded(cache, monkeypatch):
-    monkeypatch.setattr(pruning, "MAX_ROWS", {"last_keys": 10, "tallies": 10})
+    monkeypatch.setattr(pruning, "MAX_ROWS", {"last_keys": 10, "counts": 10})
     made = entry("a")
     for number in range(30):
         cache.record([hit(made, item=str(number))], f"job {number}")

@@ -69,7 +69,7 @@ def test_a_dry_run_explains_the_gates_key_and_leaves_no_trace(gate, project, mod
     assert project.run(*HELLO, "--json").json["key"] == explained["key"]
     assert "would not call" in project.run(*HELLO, "--explain-key").stdout
     gate.stop()
-    assert gate.query("select reason, requests from tallies") == [("new", 1)]
+    assert gate.query("select reason, requests from counts where requests > 0") == [("new", 1)]
 
 
 def test_a_fan_out_is_counted_at_the_gate_and_in_the_job(gate, project, model):

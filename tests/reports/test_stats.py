@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
 from markdown_it import MarkdownIt
@@ -23,9 +24,12 @@ def counts(project, *args, **options):
 
 
 def record(project, *rows):
-    """Rows of a day, a prompt, a reason and a number of requests."""
+    """Rows of one day, a prompt, a reason and a number of requests."""
     (project.cache / "journal").mkdir(parents=True, exist_ok=True)
-    tallies = [Tally(day, "", prompt, reason, "", "answered", n, 0, 10 * n, 2.0 * n) for day, prompt, reason, n in rows]
+    at = datetime.fromisoformat(f"{rows[0][0]}T12:00Z").timestamp()
+    tallies = [
+        Tally(at, "", prompt, reason, "", "answered", n, 0, 1.0 * n, 2.0 * n, 10 * n) for _, prompt, reason, n in rows
+    ]
     Journal(str(project.cache / "journal")).append(encode_run(tallies))
 
 
@@ -101,7 +105,7 @@ def test_the_chart_has_a_bar_for_each_recent_day(project):
     text = stats(project).stdout
     assert "Day (last 14 of 21)" in text and "2026-01-07" not in text
     assert re.search(r"2026-01-20 +█{10} +99% +999 +1 ", text)
-    assert re.search(r"2026-01-21 +███░{7} +30% +3 +7 +0 +30 +6s\n", text)
+    assert re.search(r"2026-01-21 +███░{7} +30% +3 +7 +0 +30 +6s +unknown +unknown\n", text)
 
 
 @pytest.mark.parametrize("env, coloured", [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)])

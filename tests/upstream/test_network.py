@@ -139,7 +139,7 @@ def test_a_proxy_that_is_down_is_named_without_its_password(project):
 def asker(model, timeout, connections=1, before_request=lambda: None):
     env = {"OPENAI_BASE_URL": model.url}
     route, client = resolve_route("openai/m", {}, env), ModelClient(env, timeout, connections, print)
-    return lambda prompt: client.complete(requests_for(route)(prompt), Budget(None, None, before_request), 0).value
+    return lambda prompt: client.complete(requests_for(route)(prompt), Budget(None, None, before_request), 0, id).value
 
 
 def test_threads_share_connections_and_keep_their_own_replies(model):

@@ -11,6 +11,10 @@ _MARKERS = ("CI", "GITLAB_CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEA
 _REFS = ("GITHUB_REF", "BUILD_SOURCEBRANCH")
 _BRANCHES = ("CI_COMMIT_BRANCH", "CIRCLE_BRANCH", "BUILDKITE_BRANCH", "BITBUCKET_BRANCH")
 _TAGS = ("CI_COMMIT_TAG", "CIRCLE_TAG", "BUILDKITE_TAG", "BITBUCKET_TAG")
+_PROJECTS = (
+    *("MODELCACHE_PROJECT", "CI_PROJECT_PATH", "GITHUB_REPOSITORY", "BUILD_REPOSITORY_NAME"),
+    *("CIRCLE_PROJECT_REPONAME", "BUILDKITE_PIPELINE_SLUG", "BITBUCKET_REPO_FULL_NAME"),
+)
 _USUAL_DEFAULTS = ("main", "master")
 
 
@@ -19,9 +23,21 @@ def in_ci(env: Mapping[str, str]) -> bool:
 
 
 def job_id(env: Mapping[str, str]) -> str:
-    """What tells the current CI job from all others; empty outside CI."""
+    """What tells the current CI job from all others, after its project if that is known; empty outside CI."""
     github = ("GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_JOB", "RUNNER_NAME")
-    return "/".join(env[name] for name in (github if "GITHUB_RUN_ID" in env else ("CI_JOB_ID",)) if name in env)
+    job = "/".join(env[name] for name in (github if "GITHUB_RUN_ID" in env else ("CI_JOB_ID",)) if name in env)
+    names = (*_PROJECTS, "JOB_NAME") if "JENKINS_URL" in env else _PROJECTS
+    return job_in(next(filter(None, map(env.get, names)), ""), job)
+
+
+def job_in(project: str, job: str) -> str:
+    """One text for both, so that a gate of any release takes it."""
+    return f"{project}::{job}" if project else job
+
+
+def project_and_job(job: str) -> tuple[str, str]:
+    project, _, own = job.rpartition("::")
+    return project, own
 
 
 def github_event(env: Mapping[str, str]) -> Any:

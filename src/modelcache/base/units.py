@@ -49,6 +49,14 @@ def format_size(size: float) -> str:
     return f"{round(size / BYTES[unit], 1):g} {unit}"
 
 
+def format_dollars(dollars: float) -> str:
+    """Small sums keep two digits, so that only nothing reads as nothing."""
+    if dollars >= 0.1 or not dollars:
+        return f"${dollars:,.2f}"
+    places = 1 - int(f"{dollars:.1e}".partition("e")[2])
+    return f"${dollars:.{places}f}"
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 

@@ -1,7 +1,8 @@
 """Look up, lock, look again, call, store: the one way to an answer for `run`, `exec` and the gate."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from modelcache.base.digests import digest
@@ -11,7 +12,7 @@ from modelcache.base.reply import Reply
 from modelcache.base.units import format_duration
 from modelcache.base.wording import option
 from modelcache.cache.entry import CLOCK_SKEW, BadEntryError, Entry
-from modelcache.cache.ledger import Ledger
+from modelcache.cache.ledger import PAID, Bill, Ledger, Tally, tally
 from modelcache.cache.outcome import PIECE, Miss, Outcome, unfit, variant_of, variant_places, what_changed
 from modelcache.cache.sightings import Sightings
 from modelcache.cache.stores import Found, Store
@@ -34,6 +35,8 @@ class Cache:
         """`empty` is what a miss says when the store has no entry at all."""
         self.store, self.ledger, self._warn, self._empty = store, ledger, warn, empty
         self._sightings = Sightings(self._put_note)
+        # They wait for the next count.
+        self.bills: deque[Bill] = deque()
 
     def lookup(self, requests: Sequence[Request], found: Found | None = None, *, peek: bool = False) -> list[Outcome]:
         """A hit or a miss for each. It calls no model, and with `peek` writes nothing. `found` comes from `load`."""
@@ -85,6 +88,10 @@ class Cache:
             self._keep(requests, outcomes, dict(enumerate(replies)), time.time())
         return outcomes
 
+    def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
+        """Note what a reply cost. Whoever makes a call says so at once, since its requests may yet end in any way."""
+        self.bills.append((job, prompt, reason, cost._replace(value=None)))
+
     def record(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
         """Count finished requests. Those that were answered `elsewhere` count too, but have no entry here."""
         try:
@@ -97,7 +104,8 @@ class Cache:
 
     def count(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
         """The ledger's part of `record`, which may raise StoreError."""
-        self.ledger.count([*outcomes, *elsewhere], job)
+        self._add_tallies(tally(every := [*outcomes, *elsewhere], job, self._take_bills()))
+        self.ledger.note_failures(every)
         self.ledger.note_keys([outcome for outcome in outcomes if outcome.stored and outcome.prompt])
 
     def catch_up(self) -> None:
@@ -110,6 +118,14 @@ class Cache:
 
     def close(self) -> None:
         """Finish any writing that is under way. The cache can still be used."""
+
+    def _take_bills(self) -> Iterator[Bill]:
+        with suppress(IndexError):  # Other threads may take some too.
+            for _ in range(len(self.bills)):
+                yield self.bills.popleft()
+
+    def _add_tallies(self, tallies: Sequence[Tally]) -> None:
+        self.ledger.count(tallies)
 
     def _put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
         return self.store.put(entries)
@@ -188,6 +204,8 @@ class Cache:
         entries = {}
         for position, result in results.items():
             request, miss = requests[position], outcomes[position]
+            if request.is_proxied and isinstance(result, Reply) and not result.tariff.route:
+                self.bill(request.prompt_name, result := result._replace(tariff=request.tariff))
             if isinstance(result, ModelcacheError):
                 outcomes[position] = miss._replace(error=result)
             elif result.uncacheable:

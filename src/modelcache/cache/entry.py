@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.jsontext import Json
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff, read_usage, usage_fields
 
+# A field that earlier releases can do without does not raise it, since they would pay again for every entry.
 ENTRY_FORMAT = 1
 # Machines that share a cache never agree on the time exactly.
 CLOCK_SKEW = 300.0
-_MALFORMED = (ValueError, LookupError, TypeError, OverflowError, RecursionError)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class BadEntryError(Exception):
@@ -49,11 +50,7 @@ class Entry(NamedTuple):
             "prompt_name": self.prompt,
             "route": self.route,
             "model_version": reply.model,
-            "usage": {
-                "input_tokens": reply.input_tokens,
-                "output_tokens": reply.output_tokens,
-                "seconds": round(reply.seconds, 3),
-            },
+            "usage": usage_fields(reply, _tariff(self.route, self.parts)),
             "response": reply.value,
             "parts": self.parts,
             "proxied": self.is_proxied,
@@ -93,24 +90,18 @@ def as_entry(fields: Json, key: str) -> Entry:
     try:
         if fields["key"] != key:
             raise BadEntryError("belongs to another key")
-        usage, max_age = fields["usage"], fields["max_age_seconds"]
+        max_age, route, parts = fields["max_age_seconds"], fields["route"], fields["parts"]
+        answer = fields["response"], fields["model_version"], fields["usage"]
         return Entry(
             key,
             datetime.fromisoformat(fields["created_at"]).timestamp(),
             math.inf if max_age is None else max_age,
             fields["prompt_name"],
-            fields["route"],
-            Reply(
-                fields["response"],
-                fields["model_version"],
-                usage["input_tokens"],
-                usage["output_tokens"],
-                usage["seconds"],
-                copy_of=fields.get("copy_of", ""),
-            ),
-            fields["parts"],
+            route,
+            read_usage(*answer, _tariff(route, parts), fields.get("copy_of", "")),
+            parts,
             # The first release wrote no such field, and gave this part to proxied requests alone.
-            fields.get("proxied", "sent headers" in fields["parts"]),
+            fields.get("proxied", "sent headers" in parts),
         )
     except _MALFORMED:
         raise BadEntryError("is damaged") from None
@@ -119,6 +110,11 @@ def as_entry(fields: Json, key: str) -> Entry:
 def timestamp(seconds: float) -> str:
     """ISO 8601 in UTC, of a fixed width so that it sorts as text."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _tariff(route: str, parts: dict[str, str]) -> Tariff:
+    """That of an entry whose usage names none."""
+    return Tariff(route, parts.get("model", ""), parts.get("endpoint", ""))
 
 
 def _checksum(fields: dict[str, Any]) -> str:

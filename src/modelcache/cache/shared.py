@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from modelcache.base.errors import ModelcacheError, StoreError
 from modelcache.cache.cache import Cache
 from modelcache.cache.entry import Entry
-from modelcache.cache.ledger import tally
+from modelcache.cache.ledger import Tally
 from modelcache.cache.outbox import Outbox
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.cache.stores import Found, Place
@@ -55,13 +55,6 @@ class SharedCache(Cache):
         if not peek:
             self._copy_down(news, [outcome.key for outcome in outcomes if outcome.from_remote], remote)
         return outcomes
-
-    def count(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
-        line = encode_run(tally([*outcomes, *elsewhere], job))
-        self._outbox.add_run(line)
-        if self._link:
-            self._link.put_backlog(line)
-        super().count(outcomes, job, elsewhere)
 
     def close(self) -> None:
         if self._link:
@@ -118,6 +111,12 @@ class SharedCache(Cache):
                 self._folder.put_copies(copies)
         except StoreError as error:
             self._warn(str(error))
+
+    def _add_tallies(self, tallies: Sequence[Tally]) -> None:
+        self._outbox.add_run(line := encode_run(tallies))
+        if self._link:
+            self._link.put_backlog(line)
+        super()._add_tallies(tallies)
 
     def _put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
         if self._link:

@@ -9,6 +9,7 @@ from modelcache.cli.output import envelope
 from modelcache.cli.status import exit_code, exposure, verdict
 from modelcache.masking.placeholders import EMAIL, VOLATILE
 from modelcache.run.answer import Answer
+from modelcache.run.estimate import Estimate
 from modelcache.run.question import Question
 from modelcache.run.runner import Running
 
@@ -17,13 +18,14 @@ _PREVIEW = 56
 
 def explain(run: Running, unused: Sequence[str], as_json: bool) -> int:
     """Print the dry run, and return its exit code. `unused` names the variables that the template ignores."""
-    answers, backend, calls = run.answers, run.backend, len(run.batches())
+    answers, backend, estimate = run.answers, run.backend, Estimate(run.context, run.backend)
     if answers and not answers[0].outcome.item and (error := answers[0].outcome.error):
         raise error
+    estimate.add(run.batches())
     would_call = sum(answer.outcome.needs_call for answer in answers)
     headline = f"{would_call:,} of {len(answers):,} would call"
-    if calls != would_call:
-        headline += f", in {plural(calls, 'call')}"
+    if estimate.calls != would_call:
+        headline += f", in {plural(estimate.calls, 'call')}"
     if as_json:
         for answer in answers:
             canonical = run.canonical_text(answer)
@@ -39,6 +41,8 @@ def explain(run: Running, unused: Sequence[str], as_json: bool) -> int:
         console.print_text(f"{headline}{exposure(answers)}\n{console.table(rows, '  ')}")
     if as_json and (not answers or answers[0].outcome.item):
         console.status(headline)
+    if estimate.calls:
+        console.status(str(estimate))
     return exit_code(answers)
 
 

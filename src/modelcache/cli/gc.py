@@ -6,10 +6,9 @@ from functools import partial
 import click
 
 from modelcache.base.units import format_size, plural
-from modelcache.cache.cache import Cache
 from modelcache.cache.listing import choose_garbage
 from modelcache.cli import console, options
-from modelcache.cli.upkeep import with_cache
+from modelcache.cli.upkeep import Kept, with_cache
 
 
 @click.command("gc")
@@ -20,7 +19,7 @@ from modelcache.cli.upkeep import with_cache
 @options.as_json
 @partial(with_cache, is_lenient=True)  # It is a step of a job, which the cache must not fail.
 def command(
-    cache: Cache, max_age: float | None, max_size: int | None, everything: bool, dry_run: bool, as_json: bool
+    cache: Kept, max_age: float | None, max_size: int | None, everything: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Remove expired and damaged entries.
 

@@ -7,17 +7,16 @@ from typing import Any
 import click
 
 from modelcache.base.units import format_duration, format_size
-from modelcache.cache.cache import Cache
 from modelcache.cache.entry import timestamp
 from modelcache.cache.listing import Listed
 from modelcache.cli import console, options
-from modelcache.cli.upkeep import with_cache
+from modelcache.cli.upkeep import Kept, with_cache
 
 
 @click.command("ls")
 @options.as_json
 @with_cache
-def command(cache: Cache, as_json: bool) -> None:
+def command(cache: Kept, as_json: bool) -> None:
     """List the entries, newest first.
 
     \b

@@ -6,15 +6,14 @@ import click
 
 from modelcache.base.errors import StoreError
 from modelcache.base.settings import Settings
-from modelcache.cache.cache import Cache
 from modelcache.cli import console
-from modelcache.cli.upkeep import find_entry, with_cache
+from modelcache.cli.upkeep import Kept, find_entry, with_cache
 
 
 @click.command("rm")
 @click.argument("keys", metavar="KEY...", nargs=-1, required=True)
 @with_cache
-def command(cache: Cache, keys: tuple[str, ...]) -> None:
+def command(cache: Kept, keys: tuple[str, ...]) -> None:
     """Remove entries, so that their questions are asked again.
 
     A KEY may be shortened to its first digits.

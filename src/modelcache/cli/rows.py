@@ -108,13 +108,15 @@ class _RowsRun:
                     (place, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome))
                 )
         headline = f"{would_call:,} of {self._summary.rows:,} would call"
-        if (calls := self._asker.count_calls()) != would_call:
-            headline += f", in {plural(calls, 'call')}"
+        if (estimate := self._asker.estimate()).calls != would_call:
+            headline += f", in {plural(estimate.calls, 'call')}"
         if self._flags.as_json:
             console.status(headline)
         else:
             more = f"  and {unanswered - len(listed):,} more; --json lists every row\n" * (unanswered > len(listed))
             console.print_text(f"{headline}{self._summary.exposure}\n{console.table(listed, '  ')}{more}")
+        if estimate.calls:
+            console.status(str(estimate))
         return self._summary.exit_code
 
     def _read(self) -> Iterator[Row]:

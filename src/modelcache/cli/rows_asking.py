@@ -1,6 +1,7 @@
 """Answering rows a chunk at a time. All are looked up before any is asked, so scattered misses share calls."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, TemplateError, UsageError
@@ -12,6 +13,9 @@ from modelcache.run.answer import Answer
 from modelcache.run.question import Question
 from modelcache.run.runner import Run, shared_outcome
 from modelcache.run.template import ROW
+
+if TYPE_CHECKING:
+    from modelcache.run.estimate import Estimate
 
 _OF_A_ROW = (f"{VARIABLE}row", f"{VARIABLE}input")
 _NEW = Miss("new", "no entry for this row")
@@ -59,13 +63,15 @@ class Asker:
         if self._template_error and not self._renders:
             raise self._template_error
 
-    def count_calls(self) -> int:
-        calls = 0
+    def estimate(self) -> "Estimate":
+        from modelcache.run.estimate import Estimate
+
+        estimate = Estimate(self._run.context, self._run.backend)
         for _ in self._waiting_chunks():
-            calls += len(self._run.batches())
+            estimate.add(self._run.batches())
             for _, miss in self._run.misses.values():
                 self._spool.note_asked(miss.key, miss._replace(error=ModelcacheError("counted")))
-        return calls
+        return estimate
 
     def answer(self, on_progress: Callable[[int], None]) -> None:
         self._answer_waiting(on_progress)

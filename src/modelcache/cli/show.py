@@ -3,16 +3,15 @@
 import click
 
 from modelcache.base.errors import UsageError
-from modelcache.cache.cache import Cache
 from modelcache.cache.entry import BadEntryError
 from modelcache.cli import console
-from modelcache.cli.upkeep import find_entry, with_cache
+from modelcache.cli.upkeep import Kept, find_entry, with_cache
 
 
 @click.command("show")
 @click.argument("key")
 @with_cache
-def command(cache: Cache, key: str) -> None:
+def command(cache: Kept, key: str) -> None:
     """Print an entry as it is stored.
 
     KEY may be shortened to its first digits.

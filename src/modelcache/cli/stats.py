@@ -1,51 +1,60 @@
 """`modelcache stats`."""
 
 import os
+import time
 
 import click
 
+from modelcache.base.ci import project_and_job
 from modelcache.base.errors import ModelcacheError, UsageError
 from modelcache.base.settings import Settings
 from modelcache.base.units import plural
-from modelcache.cache.cache import Cache
-from modelcache.cli import console
-from modelcache.cli.upkeep import with_cache
+from modelcache.cli import console, options
+from modelcache.cli.upkeep import Kept, with_cache
 from modelcache.reports import stats_formats
 from modelcache.reports.stats import Counts, Stats, ranked
+from modelcache.upstream.prices import Prices
 
 FORMATS = ("text", "json", "markdown", "openmetrics")
 
 
 @click.command("stats")
 @click.option("--job", "this_job", is_flag=True, help="Count only the current CI job.")
+@click.option("--since", type=options.AGE, help="Count only this much of the past: 7d.")
 @click.option("--format", "style", type=click.Choice(FORMATS), default="text", help="How to print. [default: text]")
 @click.option("--json", "style", flag_value="json", help="The same as --format json.")
 @click.option("--min-hit-rate", type=float, metavar="RATE", help="Exit 1 if the hit rate is below this: 0.5.")
 @with_cache
-def command(cache: Cache, this_job: bool, style: str, min_hit_rate: float | None) -> None:
-    """Show hits, misses and what the cache saved.
+def command(cache: Kept, this_job: bool, since: float | None, style: str, min_hit_rate: float | None) -> None:
+    """Show hits, misses and what was saved and spent.
 
     \b
     Examples:
       modelcache stats
+      modelcache stats --since 30d
       modelcache stats --job --min-hit-rate 0.5
       modelcache stats --job --format openmetrics > metrics.txt
     """
     if min_hit_rate is not None and not 0 <= min_hit_rate <= 1:
         raise UsageError(f"--min-hit-rate: {min_hit_rate:g} is not between 0 and 1; write 0.5 for 50%")
-    job = Settings(os.environ).job if this_job else None
+    settings = Settings(os.environ)
+    job = project_and_job(settings.job)[1] if this_job else None
     if job == "":
         raise UsageError("--job needs a CI job, and neither CI_JOB_ID nor GITHUB_RUN_ID is set; leave it out")
     rows = list(cache.ledger.tallies())
-    stats = Stats(row for row in rows if job in (None, row.job))
+    if since is not None:
+        start = time.time() - since
+        rows = [row for row in rows if row.at >= start]
+    chosen = rows if job is None else [row for row in rows if project_and_job(row.job)[1] == job]
+    stats, period = Stats(chosen, Prices(settings.get("routes"))), "" if since is None else " in that time"
     _print(stats, style)
     if min_hit_rate and not rows:
         # A cache that is never restored, or cannot be written, looks just like this.
         raise ModelcacheError(
-            f"{cache.store.location} has counted no request, so --min-hit-rate is not met; check the path"
+            f"{cache.store.location} has counted no request{period}, so --min-hit-rate is not met; check the path"
         )
     if not stats.total.requests:
-        console.status(f"{cache.store.location} has counted no request{' of this job' if this_job else ''}")
+        console.status(f"{cache.store.location} has counted no request{' of this job' if this_job else ''}{period}")
     elif min_hit_rate:
         _check_rate(stats.total, min_hit_rate)
 

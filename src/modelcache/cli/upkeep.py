@@ -4,21 +4,28 @@ import functools
 import os
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from modelcache.base.errors import StoreError, UsageError
 from modelcache.base.settings import Settings
 from modelcache.base.units import some_of
-from modelcache.cache.cache import Cache
+from modelcache.cache.ledger import Books
 from modelcache.cache.listing import Listed
 from modelcache.cache.remotes import parse_address
-from modelcache.cache.stores import Place, Store, open_store
+from modelcache.cache.stores import Place, Shelf, open_for_upkeep
 from modelcache.cache.trust import Trust
 from modelcache.cli import console, options
 
 _SHORTEST_PREFIX = 4
+
+
+class Kept(NamedTuple):
+    """A cache as these commands see it."""
+
+    store: Shelf
+    ledger: Books
 
 
 def with_cache(function: Callable[..., Any], *, is_lenient: bool = False) -> Callable[..., Any]:
@@ -48,9 +55,9 @@ def with_cache(function: Callable[..., Any], *, is_lenient: bool = False) -> Cal
         trust = Trust(settings.env if kind == "remote" else {})
         place = Place(kind, location, console.warn, namespace, False, is_lenient, trust, settings.env)
         try:
-            store, ledger = open_store(place)
+            store, ledger = open_for_upkeep(place)
             with closing(store):
-                return function(Cache(store, ledger, console.warn), **values)
+                return function(Kept(store, ledger), **values)
         except StoreError as error:
             if not (is_lenient and kind == "remote"):
                 raise
@@ -83,7 +90,7 @@ def _chosen_database(settings: Settings, cache_dir: str | None, db: str | None, 
     return db
 
 
-def find_entry(store: Store, key: str) -> list[Listed]:
+def find_entry(store: Shelf, key: str) -> list[Listed]:
     """The one entry whose key starts as given. A remote may have it twice, signed and unsigned."""
     key = key.lower().removesuffix(".json")
     if len(key) < _SHORTEST_PREFIX or key.strip("0123456789abcdef"):

@@ -16,7 +16,7 @@ from modelcache.base.digests import is_key
 from modelcache.base.errors import StoreError, UnansweredError, UsageError
 from modelcache.base.policy import Policy
 from modelcache.base.readers import boolean, expecting, table
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, usage_fields
 from modelcache.base.units import parse_duration
 from modelcache.cache.cache import Results
 from modelcache.cache.entry import BadEntryError, Entry
@@ -73,6 +73,13 @@ class _Miss(NamedTuple):
     outcome: Outcome
 
 
+class _Spending(NamedTuple):
+    """That of one request, on all its routes."""
+
+    budget: Budget
+    paid: list[Reply]
+
+
 def json_response(body: Fields | bytes, status: int = 200) -> Response:
     data = body if isinstance(body, bytes) else _encoded(body)
     return Response(data, status, _HEADERS.get(status), "application/json")
@@ -113,8 +120,10 @@ class Api:
                 return json_response(self._reply(question, outcome._replace(route=route) if route else outcome))
             misses.append(_Miss(route, question, request, outcome))
         budget = Budget(fields.get("max_calls"), None, partial(gate.before_request, caller))
-        outcome = await self._answer_in_turn(caller, misses, fields, budget)
-        reply = {**self._reply(question, outcome), "calls": budget.calls}
+        paid: list[Reply] = []
+        outcome = await self._answer_in_turn(caller, misses, fields, _Spending(budget, paid))
+        spent = [{"model_version": cost.model, **usage_fields(cost)} for cost in paid]
+        reply = {**self._reply(question, outcome), "calls": budget.calls, "spent": spent}
         return json_response(reply, status_of(outcome.error) if outcome.error else 200)
 
     async def lookup(self, http: HttpRequest) -> Response:
@@ -141,15 +150,17 @@ class Api:
         routes = self._gate.config.listed(fields.get("model", DEFAULT_MODEL))
         return [(route, {**fields, "model": route}) for route in routes] if routes else [("", fields)]
 
-    async def _answer_in_turn(self, caller: Caller, misses: list[_Miss], fields: Fields, budget: Budget) -> Outcome:
-        reason, errors = clearest([miss.outcome for miss in misses]).miss, []
+    async def _answer_in_turn(
+        self, caller: Caller, misses: list[_Miss], fields: Fields, spending: _Spending
+    ) -> Outcome:
+        reason, errors, budget = clearest([miss.outcome for miss in misses]).miss, [], spending.budget
         for miss in misses:
             is_last, calls = miss is misses[-1], budget.calls
             if not is_last and (error := self._standing.why_not(miss.route)):
                 errors.append(error)
                 continue
             miss = miss._replace(outcome=miss.outcome._replace(miss=reason))
-            outcome = await self._answer(caller, miss, fields, budget, is_last)
+            outcome = await self._answer(caller, miss, fields, spending, is_last)
             if miss.route and budget.calls > calls:  # The caller's own daily limit says nothing about the route.
                 self._standing.note(miss.route, outcome.error)
             if not outcome.error:
@@ -159,7 +170,9 @@ class Api:
                 break
         return outcome._replace(error=all_failed(errors))
 
-    async def _answer(self, caller: Caller, missed: _Miss, fields: Fields, budget: Budget, is_last: bool) -> Outcome:
+    async def _answer(
+        self, caller: Caller, missed: _Miss, fields: Fields, spending: _Spending, is_last: bool
+    ) -> Outcome:
         """Answer a miss, and count it unless it goes on to the next route."""
         _, question, request, miss = missed
         gate, namespace, job = self._gate, caller.namespace, fields.get("job", "")
@@ -173,7 +186,11 @@ class Api:
                 Credentials(sent.route, gate.config.env)
             except UsageError as error:
                 raise RefusedError(502, f"{error} where the gate runs") from None
-            return self._client.complete(sent, budget, retries)
+            return self._client.complete(sent, spending.budget, retries, pay)
+
+        def pay(cost: Reply) -> None:
+            spending.paid.append(cost)
+            gate.caches[namespace].bill(request.prompt_name, cost, job)
 
         def fetch(_wanted: list[int]) -> Iterator[Results]:
             call = partial(call_model, complete, request.route)
@@ -219,7 +236,7 @@ class Api:
             request, outcome = misses[0].request, clearest([miss.outcome for miss in misses])
         reply = self._reply(question, outcome)
         if batch.get("explain"):
-            return {**reply, "canonical": canonical_text(request), "parts": request.parts()}
+            return {**reply, "canonical": canonical_text(request), "parts": request.parts(), "tariff": request.tariff}
         # A miss that is not offline is counted by the /call that follows it.
         if batch.get("count", True) and (outcome.hit or request.policy.offline):
             error = None if outcome.hit else UnansweredError(_OFFLINE)

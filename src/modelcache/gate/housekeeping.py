@@ -55,6 +55,8 @@ class Housekeeper:
             self._note_uses(uses)
             self._gate.quota.catch_up()
             for cache in self._gate.caches.values():
+                if cache.bills:  # Such as those of a request that has gone on to another route.
+                    cache.count((), "")
                 cache.catch_up()
         except StoreError as error:
             self._gate.warn(str(error))

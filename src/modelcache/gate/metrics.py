@@ -2,6 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from modelcache.base.reply import Reply
 from modelcache.cache.outcome import REASONS, Outcome
 
 
@@ -10,7 +11,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         requests = self._counter("requests", "Requests, by hit or the reason of the miss.", "reason")
-        tokens = self._counter("tokens", "Tokens that hits saved and misses spent.", "use")
+        tokens = self._counter("tokens", "Tokens that hits saved and that models were paid for.", "use")
         self._requests = {reason: requests.labels(reason) for reason in ("hit", *REASONS)}
         self._saved, self._spent = tokens.labels("saved"), tokens.labels("spent")
         self.errors = self._counter("errors", "Error replies, by HTTP status.", "status")
@@ -31,10 +32,13 @@ class Metrics:
     def count(self, outcome: Outcome) -> None:
         miss, reply = outcome.miss, outcome.reply
         self._requests[miss.reason if miss else "hit"].inc()
-        if reply:
-            (self._spent if miss else self._saved).inc(reply.input_tokens + reply.output_tokens)
-            if miss:
-                self._seconds.observe(reply.seconds)
+        if reply and miss:
+            self._seconds.observe(reply.seconds)
+        elif reply:
+            self._saved.inc(reply.input_tokens + reply.output_tokens)
+
+    def bill(self, cost: Reply, is_paid: bool) -> None:
+        (self._spent if is_paid else self._saved).inc(cost.input_tokens + cost.output_tokens)
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(f"modelcache_gate_{name}", about, labels, registry=self.registry)

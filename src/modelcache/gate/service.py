@@ -7,6 +7,7 @@ from collections import deque
 from modelcache.base.errors import StoreError
 from modelcache.base.reply import Reply
 from modelcache.cache.cache import Cache
+from modelcache.cache.ledger import PAID
 from modelcache.cache.outcome import Outcome
 from modelcache.cache.stores.database import Database
 from modelcache.cache.stores.leases import Leases
@@ -30,6 +31,18 @@ _MAX_UNRECORDED = 100_000
 _SMALL_ENTRY_BYTES = 4 * SMALL_BYTES
 
 
+class _MeteredCache(Cache):
+    """Its bills show in the metrics too."""
+
+    def __init__(self, gate: "Gate", namespace: str, leases: Leases) -> None:
+        super().__init__(SqlStore(gate.database, namespace, leases), SqlLedger(gate.database, namespace), gate.warn)
+        self._metrics, self.bills = gate.metrics, deque(maxlen=_MAX_UNRECORDED)
+
+    def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
+        self._metrics.bill(cost, is_paid=reason == PAID)
+        super().bill(prompt, cost, job or "", reason)  # The next count may be any job's.
+
+
 class Gate:
     def __init__(self, config: GateConfig, database: Database) -> None:
         self.config, self.database = config, database
@@ -49,9 +62,7 @@ class Gate:
         # These three are by namespace.
         self.lookup_workers = {name: Workers(lookups, refused[name]) for name in names}
         self.miss_workers = {name: Workers(misses, refused[name]) for name in names}
-        self.caches = {
-            name: Cache(SqlStore(database, name, leases), SqlLedger(database, name), self.warn) for name in names
-        }
+        self.caches: dict[str, Cache] = {name: _MeteredCache(self, name, leases) for name in names}
         # For the housekeeper: namespace, job and outcome of each request, and whether there may be more to prune.
         self.unrecorded: deque[tuple[str, str, Outcome]] = deque(maxlen=_MAX_UNRECORDED)
         self.has_grown = False

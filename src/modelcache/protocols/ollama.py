@@ -79,12 +79,12 @@ def read_reply(body: Json) -> Reply:
     fields.check_finish(reason)
     if message.get("tool_calls"):
         raise fields.tool_call()
-    return Reply(
-        value=text_at(message, "content"),
-        model=text_at(body, "model"),
-        input_tokens=fields.token_sum(body, "prompt_eval_count"),
-        output_tokens=fields.token_sum(body, "eval_count"),
-    )
+    return with_usage(text_at(message, "content"), body)
+
+
+def with_usage(value: Any, body: Json) -> Reply:
+    tokens = fields.token_sum(body, "prompt_eval_count"), fields.token_sum(body, "eval_count")
+    return Reply(value, text_at(body, "model"), *tokens)
 
 
 def remedy(status: int, is_too_long: bool) -> str:

@@ -8,7 +8,7 @@ from modelcache.base import jsontext
 from modelcache.base.contract import Schema, is_plain_text
 from modelcache.base.jsontext import Json
 from modelcache.base.policy import Policy
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.protocols import load_protocol
 from modelcache.protocols.route import Route
 
@@ -45,6 +45,12 @@ class Request(NamedTuple):
     api: str = ""
     is_streamed: bool = False
 
+    @property
+    def tariff(self) -> Tariff:
+        """A client's own request names its model itself."""
+        route, parts = self.route, self.parts() if self.is_proxied else {}
+        return Tariff(route.name, parts.get("model", route.model), parts.get("endpoint", self.url), route.price)
+
     def with_turn(self, role: str, text: str) -> "Request":
         return self._replace(body=body_with_turn(self, role, text))
 
@@ -52,15 +58,20 @@ class Request(NamedTuple):
 def open_request(route: Route, system: str, parameters: Json, contract: Schema | None, mode: str | None) -> Request:
     """A request that still lacks the user's turn. `mode` is a structured-output mode, or None for the route's own."""
     protocol, mode, enforced = load_protocol(route.protocol), mode or route.structured_output, None
-    if contract is not None and not is_plain_text(contract):
-        stated = jsontext.canonical(contract)
-        system = "\n\n".join(filter(None, (system, _CONTRACT_STATEMENT + stated)))
-        enforced = None if mode == "off" else json.loads(stated)
-    elif contract is not None and len(contract) > 1:
-        system = "\n\n".join(filter(None, (system, _TEXT_STATEMENT + jsontext.canonical(contract))))
+    if contract is not None and not is_plain_text(contract) and mode != "off":
+        enforced = json.loads(jsontext.canonical(contract))
+    system = with_contract(system, contract)
     url = protocol.url(route)
     body = protocol.build_body(route, system, json.loads(jsontext.canonical(parameters)), enforced, mode)
     return Request(route, url, {**protocol.HEADERS, **route.headers}, body)
+
+
+def with_contract(system: str, contract: Schema | None) -> str:
+    """The system text as it is sent."""
+    if contract is None or (is_plain_text(contract) and len(contract) <= 1):
+        return system
+    statement = _TEXT_STATEMENT if is_plain_text(contract) else _CONTRACT_STATEMENT
+    return "\n\n".join(filter(None, (system, statement + jsontext.canonical(contract))))
 
 
 def body_with_turn(request: Request, role: str, text: str) -> Json:

@@ -47,6 +47,8 @@ class Route(NamedTuple):
     login: str
     # Which of the key's Anthropic workspaces is billed. It is sent, but not hashed.
     workspace: str = ""
+    # As a Tariff has it.
+    price: str = ""
 
     def __repr__(self) -> str:
         return f"<Route {self.name}: {self.provider}/{self.model} at {self.base_url}>"

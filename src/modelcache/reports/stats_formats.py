@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
-from modelcache.base.units import format_duration, plural
+from modelcache.base.units import format_dollars, format_duration, plural
 from modelcache.cache.outcome import REASONS
+from modelcache.reports.costs import Cost
 from modelcache.reports.markdown import code
 from modelcache.reports.stats import Counts, Stats, ranked
 
 FULL, EMPTY = "█", "░"
 _BAR_WIDTH = 10
-_MAX_DAYS, _MAX_PROMPTS = 14, 20
-_COLUMNS = ("Hit rate", "Hits", "Misses", "Uncached", "Tokens saved", "Time saved")
+_MAX_DAYS, _MAX_NAMES, _MAX_UNPRICED = 14, 20, 5
+_COLUMNS = ("Hit rate", "Hits", "Misses", "Uncached", "Tokens saved", "Time saved", "Saved", "Spent")
+_MODEL_COLUMNS = ("Calls", "Input", "Cached input", "Cache writes", "Output", "Spent", "Hits", "Saved")
 
 Rows = list[Sequence[str]]
 # Sets off a name that users chose.
@@ -37,8 +39,9 @@ def totals(stats: Stats, name: Quote = str) -> Rows:
     ]
     if total.failed or total.unanswered:
         rows.append(("No answer", f"{total.failed:,} failed, {total.unanswered:,} held back, offline or by a limit"))
-    rows.append(("Saved", f"{plural(total.hits, 'call')}, {_cost(total.tokens_saved, total.seconds_saved)}"))
-    rows.append(("Spent", _cost(total.tokens_spent, total.seconds_spent)))
+    rows.append(("Saved", _cost(total.saved)))
+    rows.append(("Spent", _cost(total.spent)))
+    rows += (("" if position else "Left out", what) for position, what in enumerate(_left_out(total, name)))
     if cause := stats.top_cause():
         times = plural(cause["misses"], "time")
         rows.append(("Most misses", f"{name(cause['part'])} changed in {name(cause['prompt'] or '-')} ({times})"))
@@ -46,15 +49,20 @@ def totals(stats: Stats, name: Quote = str) -> Rows:
 
 
 def breakdowns(stats: Stats, name: Quote = str) -> list[Rows]:
-    """A table of the busiest prompts and one of the latest days, each with its heading."""
-    if not stats.total.requests:
-        return []
-    prompts = [_row(name(prompt or "-"), counts) for prompt, counts in stats.by_prompt.items()]
-    days = [_row(name(day), counts) for day, counts in stats.by_day.items()]
-    return [
-        [(_heading("Prompt", "busiest", _MAX_PROMPTS, len(prompts)), *_COLUMNS), *prompts[:_MAX_PROMPTS]],
+    """Tables by model, project, prompt and day, each with its heading. One without any name is left out."""
+    models = [_model_row(name(route or "-"), counts) for route, counts in stats.by_model.items()]
+    projects, prompts, days = (
+        [_row(name(title or "-"), counts) for title, counts in groups.items()]
+        for groups in (stats.by_project, stats.by_prompt, stats.by_day)
+    )
+    tables: list[Rows] = [
+        [(_heading("Model", "busiest", _MAX_NAMES, len(models)), *_MODEL_COLUMNS), *models[:_MAX_NAMES]],
+        [(_heading("Project", "busiest", _MAX_NAMES, len(projects)), *_COLUMNS), *projects[:_MAX_NAMES]],
+        [(_heading("Prompt", "busiest", _MAX_NAMES, len(prompts)), *_COLUMNS), *prompts[:_MAX_NAMES]],
         [(_heading("Day", "last", _MAX_DAYS, len(days)), *_COLUMNS), *days[-_MAX_DAYS:]],
     ]
+    shown = any(stats.by_model), any(stats.by_project), bool(prompts), bool(days)
+    return [table for table, is_shown in zip(tables, shown, strict=True) if is_shown]
 
 
 def as_markdown(stats: Stats) -> str:
@@ -75,11 +83,16 @@ def as_openmetrics(stats: Stats) -> str:
         "unanswered": {"": total.unanswered},
         "failed": {"": total.failed},
         "rejected": {"": total.rejected},
-        "saved_calls": {"": total.hits},
-        "saved_tokens": {"": total.tokens_saved},
-        "saved_seconds": {"": round(total.seconds_saved, 3)},
-        "spent_tokens": {"": total.tokens_spent},
-        "spent_seconds": {"": round(total.seconds_spent, 3)},
+        "saved_calls": {"": round(total.saved.calls)},
+        "saved_tokens": {"": total.saved.tokens},
+        "saved_seconds": {"": round(total.saved.seconds, 3)},
+        "spent_calls": {"": round(total.spent.calls)},
+        "spent_tokens": {"": total.spent.tokens},
+        "spent_seconds": {"": round(total.spent.seconds, 3)},
+        "saved_dollars": {} if total.saved.dollars is None else {"": total.saved.dollars},
+        "spent_dollars": {} if total.spent.dollars is None else {"": total.spent.dollars},
+        "saved_unpriced_tokens": {"": total.saved.unpriced.total()},
+        "spent_unpriced_tokens": {"": total.spent.unpriced.total()},
         "hits_by_prompt": _labelled("prompt", {name: counts.hits for name, counts in stats.by_prompt.items()}),
         "misses_by_prompt": _labelled("prompt", {name: counts.misses for name, counts in stats.by_prompt.items()}),
     }
@@ -96,8 +109,16 @@ def _labelled(label: str, values: Mapping[str, int]) -> dict[str, float]:
 
 
 def _row(title: str, counts: Counts) -> Sequence[str]:
-    numbers = (counts.hits, counts.misses, counts.uncached, counts.tokens_saved)
-    return title, _gauge(counts.hit_rate), *(f"{n:,}" for n in numbers), format_duration(counts.seconds_saved)
+    numbers = (f"{number:,}" for number in (counts.hits, counts.misses, counts.uncached, counts.saved.tokens))
+    money = _money(counts.saved), _money(counts.spent)
+    return title, _gauge(counts.hit_rate), *numbers, format_duration(counts.saved.seconds), *money
+
+
+def _model_row(title: str, counts: Counts) -> Sequence[str]:
+    spent = counts.spent
+    tokens = spent.input_tokens, spent.cached_tokens, spent.cache_write_tokens, spent.output_tokens
+    shown = (f"{count:,}" if spent.input_tokens or not spent.tokens else "-" for count in tokens)
+    return title, f"{spent.calls:,.0f}", *shown, _money(spent), f"{counts.hits:,}", _money(counts.saved)
 
 
 def _gauge(rate: float | None) -> str:
@@ -105,8 +126,34 @@ def _gauge(rate: float | None) -> str:
     return f"{bar:{_BAR_WIDTH}} {percent(rate):>4}"
 
 
-def _cost(tokens: int, seconds: float) -> str:
-    return f"{plural(tokens, 'token')}, {format_duration(seconds)} of model time"
+def _cost(cost: Cost) -> str:
+    calls = plural(round(cost.calls), "call") if cost.calls >= 1 else f"{cost.calls:.2g} calls"
+    money = "cost unknown" if cost.dollars is None else _money(cost)
+    return f"{calls}, {plural(cost.tokens, 'token')}, {format_duration(cost.seconds)} of model time, {money}"
+
+
+def _money(cost: Cost) -> str:
+    if cost.dollars is None:
+        return "unknown"
+    return format_dollars(cost.dollars) + ("" if cost.is_complete else " + unknown")
+
+
+def _left_out(total: Counts, name: Quote) -> list[str]:
+    """What the sums of money lack."""
+    saved, spent = total.saved.unpriced, total.spent.unpriced
+    unpriced = sorted(saved + spent, key=lambda each: (-saved[each] - spent[each], each))
+    lines = [
+        f"{saved[route, why]:,} saved and {spent[route, why]:,} spent tokens"
+        + (f" of {name(route)}, whose route has no price: {why}" if route else f": {why}")
+        for route, why in unpriced[:_MAX_UNPRICED]
+    ]
+    if len(unpriced) > _MAX_UNPRICED:
+        lines.append(f"the tokens of {plural(len(unpriced) - _MAX_UNPRICED, 'more model')} without a price")
+    if total.saved.unmeasured:
+        lines.append(f"{plural(total.saved.unmeasured, 'hit')} whose first cost is not known")
+    if total.spent.unmeasured:
+        lines.append(f"{plural(total.spent.unmeasured, 'reply', 'replies')} for which the server counted no tokens")
+    return lines
 
 
 def _heading(title: str, which: str, shown: int, count: int) -> str:

@@ -116,13 +116,8 @@ def _checked(question: Question, result: Reply | ModelcacheError) -> Reply | Mod
         return error
     except ModelcacheError as error:  # The schema could not be applied.
         return error
-    paid = [reply, *(error.reply for error in question.rejections if error.reply)]
-    return reply._replace(
-        input_tokens=sum(each.input_tokens for each in paid),
-        output_tokens=sum(each.output_tokens for each in paid),
-        seconds=sum(each.seconds for each in paid),
-        rejected=reply.rejected + rejected(question),
-    )
+    earlier = [error.reply for error in question.rejections if error.reply]
+    return reply.with_cost_of(earlier)._replace(rejected=reply.rejected + rejected(question))
 
 
 def _given_up(question: Question) -> ContractError:

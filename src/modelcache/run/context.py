@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+from modelcache.base.reply import Tariff
 from modelcache.base.settings import Settings
 from modelcache.cache.cache import Cache
 from modelcache.cache.outcome import Outcome
@@ -43,6 +44,9 @@ class Backend(Protocol):
 
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
         """The text whose SHA-256 is the question's key, and the parts that went into it."""
+
+    def tariff(self, question: Question) -> Tariff:
+        """In a dry run: that of the route which a miss would go to first."""
 
     def plan(self, misses: Batch) -> list[list[int]]:
         """The positions of the misses that each call is to answer."""
@@ -103,7 +107,7 @@ class Context:
             self._unrecorded.append((now := time.monotonic(), outcomes, at_gate))
             is_due = max(len(self._unrecorded), len(outcomes) + len(at_gate)) >= _MAX_UNRECORDED
             is_due = is_due or now - self._unrecorded[0][0] > _LONGEST_UNRECORDED
-            if is_due or any(each.miss for each in (*outcomes, *at_gate)):
+            if is_due or self.cache.bills or any(each.miss for each in (*outcomes, *at_gate)):
                 self._write_ledger()
 
     def close(self) -> None:
@@ -122,5 +126,5 @@ class Context:
         outcomes = [each for _, here, _ in self._unrecorded for each in here]
         at_gate = [each for _, _, there in self._unrecorded for each in there]
         self._unrecorded.clear()
-        if outcomes or at_gate:
+        if outcomes or at_gate or self.cache.bills:
             self.cache.record(outcomes, self.settings.job, at_gate)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from modelcache.base.contract import check_schema
 from modelcache.base.errors import TooLargeError, UsageError
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.base.wording import option
 from modelcache.cache.cache import Results
 from modelcache.cache.outcome import Outcome
@@ -91,9 +91,13 @@ class DirectBackend(OwnCache):
 
             self._requests = PieceRequests(maker.request)
 
+    def tariff(self, question: Question) -> Tariff:
+        return self._requests.request(question).tariff
+
     def _call(self, question: Question) -> Reply:
         from modelcache.run.asking import call_model
 
         context = self._context
-        complete = partial(context.model_client().complete, budget=context.budget, retries=context.retries)
+        pay = partial(context.cache.bill, self._prompt.name)
+        complete = partial(context.model_client().complete, budget=context.budget, retries=context.retries, pay=pay)
         return call_model(complete, self._route, question)

@@ -1,12 +1,13 @@
 """A review of each file, in which a file that is too long for the model is reviewed in parts."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from heapq import heappop, heappush
 
 from modelcache.base import jsontext
 from modelcache.base.errors import TooLongError, gravest
 from modelcache.base.reply import Reply
+from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item, Value
 from modelcache.masking.labels import NumberedFile
 from modelcache.run.answer import Answer
@@ -55,7 +56,7 @@ class FileReview:
     def misses(self) -> Sized:
         return self._run.misses
 
-    def batches(self) -> Sized:
+    def batches(self) -> Sequence[Mapping[int, tuple[Question, Outcome]]]:
         return self._run.batches()
 
     def canonical_text(self, answer: Answer) -> str | None:

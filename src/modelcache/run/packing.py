@@ -42,9 +42,8 @@ def unpack(reply: Reply, questions: Sequence[Question]) -> list[Reply | Contract
     if (count := len(questions)) == 1:
         return [reply]
     answers = reply.value if isinstance(reply.value, dict) else {}
-    cost = reply.input_tokens // count, reply.output_tokens // count, reply.seconds / count
 
-    def part(name: str, question: Question, offset: int) -> Reply | ContractError:
+    def part(name: str, question: Question, offset: int, share: Reply) -> Reply | ContractError:
         if name not in answers:
             return ContractError("the packed reply has no answer for it")
         if is_plain_text(question.contract) and isinstance(answers[name], str) and not answers[name].strip():
@@ -53,9 +52,9 @@ def unpack(reply: Reply, questions: Sequence[Question]) -> list[Reply | Contract
             value = jsontext.map_strings(answers[name], lambda text: _renumbered(text, question, -offset))
         except ValueError:
             return ContractError("it has a label of another item")
-        return Reply(value, reply.model, *cost, cached_at=reply.cached_at)
+        return share._replace(value=value, copy_of="")
 
-    return list(map(part, _names(questions), questions, _offsets(questions)))
+    return list(map(part, _names(questions), questions, _offsets(questions), reply.shares(count)))
 
 
 def _names(questions: Sequence[Question]) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from modelcache.base.errors import ModelcacheError
+from modelcache.base.reply import Tariff
 from modelcache.cache.outcome import Outcome
 from modelcache.run.context import Backend, Batch
 from modelcache.run.question import Question
@@ -37,6 +38,9 @@ class SeveralRoutes:
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
         hits = (name for name, outcome in self._found[id(question)].items() if outcome.hit)
         return self._backends[next(hits, self._first)].explain(question)
+
+    def tariff(self, question: Question) -> Tariff:
+        return self._backends[self._first].tariff(question)
 
     def plan(self, misses: Batch) -> list[list[int]]:
         return self._backends[self._first].plan(misses)

@@ -36,6 +36,9 @@ QUOTA_WAIT = 3600.0
 _LONGEST_QUOTE = 300
 _HIGHER_LIMIT = "use a model or a plan with a higher limit"
 
+# It is told the cost of each reply as that arrives, before anyone has judged it.
+Pay = Callable[[Reply], None]
+
 
 class _CapRefusedError(Exception):
     def __init__(self, what: str, limit: Limit) -> None:
@@ -52,7 +55,7 @@ class ModelClient:
         self._limits: dict[tuple[str, str], KnownLimits] = {}
         self._checked_servers: set[str] = set()
 
-    def complete(self, request: Request, budget: Budget, retries: int) -> Reply:
+    def complete(self, request: Request, budget: Budget, retries: int, pay: Pay) -> Reply:
         """The request may go out with a lower cap than it has, if that is all that the server will take."""
         route = request.route
         credentials = Credentials(route, self._env)
@@ -61,7 +64,7 @@ class ModelClient:
         while True:
             try:
                 with mending(setback), cap.turn():
-                    return self._send(cap, credentials, budget, retries)
+                    return self._send(cap, credentials, budget, retries, pay)
             except _CapRefusedError as refusal:
                 if not cap.lower(refusal.limit):
                     raise _no_cap_fits(refusal, cap) from None
@@ -73,7 +76,7 @@ class ModelClient:
     def close(self) -> None:
         self._transport.close()
 
-    def _send(self, cap: Cap, credentials: Credentials, budget: Budget, retries: int) -> Reply:
+    def _send(self, cap: Cap, credentials: Credentials, budget: Budget, retries: int, pay: Pay) -> Reply:
         """The deadline covers the tries and the waits between them, but no wait for the budget."""
         route, spent, tries = cap.request.route, 0.0, 0
         failure = Failure("")
@@ -82,11 +85,10 @@ class ModelClient:
             nonlocal spent, tries, failure
             budget.spend()
             started = time.monotonic()
-            result = self._attempt(cap.request, credentials, started + self._timeout - spent)
-            seconds = time.monotonic() - started
+            result = self._attempt(cap.request, credentials, started + self._timeout - spent, pay)
             if isinstance(result, Reply):
-                return result._replace(seconds=seconds)
-            spent, tries, failure = spent + seconds, retried + 1, result
+                return result
+            spent, tries, failure = spent + time.monotonic() - started, retried + 1, result
             error = _error_for(failure, cap, credentials, tries)
             raise TryAgain(error, failure.wait) if failure.retryable and isinstance(error, CallError) else error
 
@@ -101,8 +103,8 @@ class ModelClient:
 
         return with_retries(attempt, retries, pause)
 
-    def _attempt(self, request: Request, credentials: Credentials, deadline: float) -> Reply | Failure:
-        route = request.route
+    def _attempt(self, request: Request, credentials: Credentials, deadline: float, pay: Pay) -> Reply | Failure:
+        route, started = request.route, time.monotonic()
         headers = {"content-type": "application/json", **request.headers, **credentials.headers}
         url, data = credentials.with_secret_query(request.url), jsontext.dumps(request.body).encode()
         try:
@@ -120,7 +122,13 @@ class ModelClient:
                 raise UnreachableError(f"{route.name}: {summary}") from None
             return Failure(summary, retryable=True)
         body = _parsed(response.body)
-        return find_failure(response.status, response.headers, body) or _read(route, body, credentials)
+        failure = find_failure(response.status, response.headers, body)
+        cost = _cost(route, body, credentials)._replace(seconds=time.monotonic() - started, tariff=request.tariff)
+        # An error is free, unless it shows that the model ran.
+        was_run = failure.generation is not None if failure else isinstance(body, dict)
+        if was_run or cost.input_tokens or cost.output_tokens:
+            pay(cost)
+        return failure or _read(route, body, credentials)._replace(seconds=cost.seconds, tariff=cost.tariff)
 
     def _check_server(self, route: Route, credentials: Credentials, deadline: float) -> Failure | None:
         """Refuse a version that would cut the prompt. A failure is returned only if asking again may tell."""
@@ -200,6 +208,12 @@ def _read(route: Route, body: Any, credentials: Credentials) -> Reply:
     if credentials.appear_in(reply.value) or credentials.appear_in(reply.model):
         raise ReplyError(f"{route.name}: the reply contains the route's API key, so it was dropped; check the server")
     return reply._replace(model=_quoted(reply.model))
+
+
+def _cost(route: Route, body: Any, credentials: Credentials) -> Reply:
+    with_usage = getattr(load_protocol(route.protocol), "with_usage", None)
+    cost: Reply = with_usage(None, body) if with_usage and isinstance(body, dict) else Reply(None)
+    return cost._replace(model="" if credentials.appear_in(cost.model) else _quoted(cost.model))
 
 
 def _reported_model(route: Route, body: Any) -> str:

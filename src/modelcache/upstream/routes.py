@@ -5,10 +5,22 @@ from typing import Any
 
 from modelcache.base.errors import UsageError
 from modelcache.base.readers import Reader, expecting, one_of, read_fields, text
+from modelcache.base.reply import Tariff
 from modelcache.base.urls import add_path, split_base_url, split_headers
 from modelcache.protocols.route import PROVIDERS, STRUCTURED_OUTPUT_MODES, Route, is_hosted
 
 WORKSPACE_VARIABLE = "ANTHROPIC_WORKSPACE_ID"
+_PRICE_FIELDS = ("input", "output", "cached_input", "cache_write")
+_dollars = expecting("dollars for a million tokens, 0 or more", lambda n: type(n) in (int, float) and 0 <= n < 10**9)
+
+
+def _read_price(value: Any, source: str) -> str:
+    if not isinstance(value, dict) or not {"input", "output"} <= value.keys():
+        raise UsageError(f"{source} must be dollars for a million tokens, such as {{ input = 0.25, output = 2.0 }}")
+    price = read_fields(value, dict.fromkeys(_PRICE_FIELDS, _dollars), source)
+    return " ".join(str(price.get(name, price["input"])) for name in _PRICE_FIELDS)
+
+
 _FIELDS: dict[str, Reader] = {
     **dict.fromkeys(("model", "base_url", "key_variable"), text),
     "headers": expecting(
@@ -16,6 +28,7 @@ _FIELDS: dict[str, Reader] = {
         lambda table: isinstance(table, dict) and all(isinstance(value, str) for value in table.values()),
     ),
     "structured_output": one_of(*STRUCTURED_OUTPUT_MODES),
+    "price": _read_price,
 }
 
 
@@ -48,7 +61,16 @@ def resolve_route(name: str, named: Mapping[str, Any], env: Mapping[str, str]) -
         secret_query=secret_query,
         login=login,
         workspace=env.get(WORKSPACE_VARIABLE, "").strip() if has_workspace else "",
+        price=entry.get("price", ""),
     )
+
+
+def configured_price(tariff: Tariff, named: Mapping[str, Any]) -> str:
+    """The price that config.toml now gives the tariff's route, if that still leads to the same model."""
+    if tariff.route not in named:
+        return ""
+    entry = _checked_entry(named[tariff.route], f"[routes.{tariff.route}] in config.toml")
+    return str(entry.get("price", "")) if entry["model"].partition("/")[2] == tariff.model else ""
 
 
 def as_proxied(route: Route) -> Route:
@@ -78,7 +100,8 @@ def _variable(unusual: tuple[str, ...], usual: str, env: Mapping[str, str]) -> s
 def _checked_entry(entry: object, where: str) -> dict[str, Any]:
     if not isinstance(entry, dict) or "model" not in entry:
         raise UsageError(f'{where} must be a table with model = "provider/model"')
-    variable = read_fields(entry, _FIELDS, where).get("key_variable", "KEY")
+    entry = read_fields(entry, _FIELDS, where)
+    variable = entry.get("key_variable", "KEY")
     # A key pasted here by mistake would be quoted in messages; keys are long and of mixed case, names are not.
     if not variable.isidentifier() or (len(variable) > 30 and variable not in (variable.upper(), variable.lower())):
         raise UsageError(f"{where}: key_variable must be the name of an environment variable, not the key itself")

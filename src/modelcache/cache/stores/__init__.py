@@ -3,17 +3,17 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from modelcache.cache.entry import BadEntryError, Entry, decode_entry
-from modelcache.cache.ledger import Ledger
+from modelcache.cache.ledger import Books, Ledger
 from modelcache.cache.trust import Trust
 from modelcache.cache.versions import Note, Notes
 
 if TYPE_CHECKING:
     from modelcache.cache.listing import Listed
 
-# Each module has `open_store(place)`, which gives a Store and its Ledger.
+# Each module has `open_store(place)`, which gives a Store and its Ledger, or a remote's Shelf and Books.
 _KINDS = {"folder": "folder", "database": "sql", "remote": "remote"}
 
 
@@ -46,13 +46,27 @@ class Found(NamedTuple):
         return None if data is None else decode_entry(data, key)
 
 
-class Store(Protocol):
-    """Entries and version notes. Any method may raise StoreError, and may be called from several threads."""
+class Shelf(Protocol):
+    """What upkeep needs of a store. Any method may raise StoreError, and may be called from several threads."""
 
     # Where the entries are, for people, and without credentials.
     location: str
 
     def get(self, keys: Sequence[str], route_ids: Collection[str] = ()) -> Found: ...
+
+    def listing(self, key_prefix: str = "") -> "Iterable[Listed]": ...
+
+    def delete(self, entries: "Sequence[Listed]") -> "list[Listed]":
+        """Return those that were deleted: one that was replaced since it was listed stays."""
+
+    def tidy(self) -> None:
+        """Drop what dead runs left behind."""
+
+    def close(self) -> None: ...
+
+
+class Store(Shelf, Protocol):
+    """Entries and version notes."""
 
     def put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
         """Each comes with the date of the entry that was there before its call began.
@@ -71,17 +85,12 @@ class Store(Protocol):
     def lock(self, key: str, wait: float) -> AbstractContextManager[object]:
         """Exclude every other thread and process. A holder that dies frees it; after `wait` seconds it raises."""
 
-    def listing(self, key_prefix: str = "") -> "Iterable[Listed]": ...
-
-    def delete(self, entries: "Sequence[Listed]") -> "list[Listed]":
-        """Return those that were deleted: one that was replaced since it was listed stays."""
-
-    def tidy(self) -> None:
-        """Drop what dead runs left behind."""
-
-    def close(self) -> None: ...
-
 
 def open_store(place: Place) -> tuple[Store, Ledger]:
-    opened: tuple[Store, Ledger] = import_module(f"{__name__}.{_KINDS[place.kind]}").open_store(place)
+    """For a folder or a database. A run reaches a remote through a Link."""
+    return cast("tuple[Store, Ledger]", open_for_upkeep(place))
+
+
+def open_for_upkeep(place: Place) -> "tuple[Shelf, Books]":
+    opened: tuple[Shelf, Books] = import_module(f"{__name__}.{_KINDS[place.kind]}").open_store(place)
     return opened

@@ -73,6 +73,10 @@ class Database(ABC):
         """The row as this statement left it, or none if it changed nothing."""
         return self._guarded(sql, values, True, False, returning)[0]
 
+    def has_table(self, name: str) -> bool:
+        """Upkeep may meet a database of an earlier version."""
+        return (name,) in self.read(self._TABLE_NAMES)
+
     def check_recovery(self) -> None:
         """Raise StoreError while it is still failing. A full disk takes small writes, so this tries a large one."""
         if self.is_failing:

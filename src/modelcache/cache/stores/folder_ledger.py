@@ -12,7 +12,7 @@ from typing import Any
 from modelcache.base.digests import digest, is_key
 from modelcache.base.errors import CallError, ReplyError
 from modelcache.base.files import write_atomically
-from modelcache.cache.ledger import Tally, tally
+from modelcache.cache.ledger import Tally
 from modelcache.cache.outcome import Outcome
 from modelcache.cache.stores.folder_files import JOURNAL, RECENT, Folder, read_object
 from modelcache.cache.stores.journal import Journal, encode_run
@@ -28,10 +28,12 @@ class FolderLedger:
         self._folder, self._journal = folder, Journal(folder.prefix + JOURNAL)
         self._files: dict[str, dict[str, Any]] = {}
 
-    def count(self, outcomes: Sequence[Outcome], job: str) -> None:
+    def count(self, tallies: Sequence[Tally]) -> None:
         with self._folder.trying("write to"):
             self._folder.create(JOURNAL)
-            self._journal.append(encode_run(tally(outcomes, job)))
+            self._journal.append(encode_run(tallies))
+
+    def note_failures(self, outcomes: Sequence[Outcome]) -> None:
         failed = (each for each in outcomes if isinstance(each.error, CallError | ReplyError) and each.error.was_asked)
         self._add(_FAILURES, {outcome.key[:16]: time.time_ns() for outcome in failed if outcome.item})
 

@@ -7,18 +7,21 @@ other lose nothing. Small files are later joined, and a run that then stands in 
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
+from typing import Any
 
 from modelcache.base.files import write_atomically
-from modelcache.cache.ledger import Tally
+from modelcache.cache.ledger import SUMS, Tally, first_release_tally
 
-JOURNAL_FORMAT = 1
+# An earlier release passes over the runs of a later format, and keeps them when it joins files.
+JOURNAL_FORMAT = 2
 MAX_BYTES = 4_000_000
 _JOINED_BYTES = 250_000
 _MAX_SMALL_FILES = 50
 SUFFIX = ".runs.jsonl"
+_TYPES = list(Tally.__annotations__.values())
 
 
 class Journal:
@@ -77,16 +80,27 @@ class Journal:
         write_atomically(os.path.join(self._folder, name + self._suffix), data)
 
 
-def encode_run(tallies: list[Tally]) -> bytes:
-    return json.dumps({"format": JOURNAL_FORMAT, "run": new_name(), "tallies": tallies}).encode()
+def encode_run(tallies: Sequence[Tally]) -> bytes:
+    """The name has the time, which its rows share. Earlier releases look for the name with this very spacing."""
+    rows = json.dumps([row[1:] for row in tallies], separators=(",", ":"))
+    name = new_name(tallies[0].at if tallies else None)
+    return f'{{"format": {JOURNAL_FORMAT}, "run": "{name}", "tallies": {rows}}}'.encode()
 
 
 def decode_runs(lines: set[bytes]) -> Iterator[Tally]:
     for line in lines:
-        with suppress(ValueError, LookupError, TypeError, RecursionError):  # A damaged line loses one run's counts.
-            run = json.loads(line)
-            if run["format"] == JOURNAL_FORMAT:
-                yield from [_checked(Tally(*fields)) for fields in run["tallies"]]
+        try:
+            rows = _rows(json.loads(line))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            continue  # A damaged line loses one run's counts.
+        yield from rows
+
+
+def _rows(run: Any) -> list[Tally]:
+    at = int(run["run"][:14]) / 1000
+    if run["format"] == 1:
+        return [_checked(first_release_tally(at, fields[1:])) for fields in run["tallies"]]
+    return [_checked(Tally(at, *fields)) for fields in run["tallies"]] if run["format"] == JOURNAL_FORMAT else []
 
 
 def joined(lines: Iterable[bytes]) -> bytes:
@@ -96,8 +110,8 @@ def joined(lines: Iterable[bytes]) -> bytes:
     return b"".join(line + b"\n" for line, size in zip(newest, sizes, strict=True) if size <= MAX_BYTES * 3 // 4)
 
 
-def new_name() -> str:
-    return f"{time.time_ns() // 10**6:014d}-{os.urandom(8).hex()}"
+def new_name(at: float | None = None) -> str:
+    return f"{int((at or time.time()) * 1000):014d}-{os.urandom(8).hex()}"
 
 
 def _run_name(line: bytes) -> bytes:
@@ -113,8 +127,9 @@ def _lines(path: str) -> list[bytes] | None:
 
 
 def _checked(row: Tally) -> Tally:
-    if [type(field) for field in row] != list(Tally.__annotations__.values()):
+    if [*map(type, row)] != _TYPES:
         raise TypeError
-    if not all(0 <= number < 2**63 for number in (row.requests, row.rejected, row.tokens, row.seconds)):
+    numbers: Any = row[SUMS]
+    if not (min(numbers) >= 0 and sum(numbers) < 2**63 and 0 <= row.at < 2**36):
         raise ValueError
     return row

@@ -10,7 +10,7 @@ from typing import Any
 from modelcache.cache.entry import CLOCK_SKEW, timestamp
 from modelcache.cache.stores.database import Database, chunks, slots
 
-MAX_ROWS = {"last_keys": 1_000_000, "tallies": 500_000}
+MAX_ROWS = {"last_keys": 1_000_000, "tallies": 500_000, "counts": 500_000}
 _HOUSEKEEPING_AGE = 90 * 86400
 # Going somewhat below the cap spares the next passes the sort.
 _LOW_WATER = 0.9
@@ -47,6 +47,8 @@ def tidy(database: Database) -> None:
     database.write("DELETE FROM leases WHERE expires_at < NOW")
     database.write("DELETE FROM daily_calls WHERE day < ?", (timestamp(long_ago),))
     for table, most in MAX_ROWS.items():
+        if not database.has_table(table):
+            continue
         count, oldest = database.read(f"SELECT count(*), min(used_at) FROM {table}", slow=True)[0]
         if count > most:
             for excess in _past_fair_shares(database, table, "1", most):

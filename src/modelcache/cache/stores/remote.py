@@ -8,10 +8,11 @@ import math
 import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 
 from modelcache.base import jsontext
+from modelcache.base.reply import has_sound_usage
 from modelcache.cache.entry import CLOCK_SKEW, BadEntryError, Entry, as_entry, decode_fields
 from modelcache.cache.listing import Listed, listed
 from modelcache.cache.remotes import Change, Remote, open_remote, parse_address
@@ -47,13 +48,6 @@ class RemoteStore:
         entries = {key: self._newest(key, candidates) for key, candidates in found.items() if candidates}
         return Found(entries, {route_id: self._notes(route_id, files) for route_id in route_ids})
 
-    def put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
-        self.remote.update(dict(self.entry_change(entry, replaces) for entry, replaces in entries))
-        return [True] * len(entries)
-
-    def put_note(self, route_id: str, version: str, note: Note) -> None:
-        self.remote.update(dict([self.note_change(route_id, version, note)]))
-
     def entry_change(self, entry: Entry, replaces: float | None) -> tuple[str, Change]:
         def change(stored: bytes | None) -> bytes:
             with suppress(BadEntryError):
@@ -66,15 +60,6 @@ class RemoteStore:
     def note_change(self, route_id: str, version: str, note: Note) -> tuple[str, Change]:
         change = partial(with_note, route_id=route_id, version=version, note=note, trust=self._trust)
         return _VERSIONS + note_name(route_id, version, self._trust), change
-
-    def touch(self, used: Mapping[str, float]) -> None:
-        """That would make every hit a write. `gc` drops the oldest entries instead."""
-
-    def is_empty(self) -> bool:
-        return not any(re.fullmatch(_ENTRY_NAME, name) for name in self.remote.names())
-
-    def lock(self, key: str, wait: float) -> AbstractContextManager[object]:
-        return nullcontext()  # One call for parallel machines is the gate's job.
 
     def listing(self, key_prefix: str = "") -> Iterator[Listed]:
         names = self.remote.names(key_prefix and f"{key_prefix[:2]}/{key_prefix}")
@@ -139,9 +124,9 @@ def _well_formed(data: bytes, key: str) -> Entry:
     texts = entry.prompt, entry.route, reply.model, reply.copy_of, *parts.values()
     if not (
         all(isinstance(text, str) for text in texts)
-        and all(type(count) is int and 0 <= count < 2**40 for count in (reply.input_tokens, reply.output_tokens))
-        and all(type(span) in (int, float) and span >= 0 for span in (reply.seconds, entry.max_age))
-        and reply.seconds < 2**40
+        and has_sound_usage(reply)
+        and type(entry.max_age) in (int, float)
+        and entry.max_age >= 0
         and (entry.max_age < 2**80 or entry.max_age is math.inf)
         and 0 < entry.created_at < 2**36
     ):

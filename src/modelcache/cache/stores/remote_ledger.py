@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from modelcache.cache.ledger import Tally, tally
-from modelcache.cache.outcome import Outcome
+from modelcache.cache.ledger import Tally
 from modelcache.cache.remotes import Change, Remote
-from modelcache.cache.stores.journal import SUFFIX, decode_runs, encode_run, joined, new_name
+from modelcache.cache.stores.journal import SUFFIX, decode_runs, joined, new_name
 
 _FOLDER = "journal"
 _BATCH = 5000
@@ -15,20 +14,8 @@ class RemoteLedger:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
 
-    def count(self, outcomes: Sequence[Outcome], job: str) -> None:
-        self._remote.update(dict([runs_change([encode_run(tally(outcomes, job))])]))
-
     def tallies(self) -> Iterator[Tally]:
         return decode_runs({line for _, data in self._files(_FOLDER) for line in data.splitlines()})
-
-    def note_keys(self, outcomes: Sequence[Outcome]) -> None:
-        pass
-
-    def last_key(self, prompt: str, item: str) -> str | None:
-        return None
-
-    def failed_at(self, key: str) -> float:
-        return 0
 
     def tidy(self) -> None:
         """Join each folder's files into one, which keeps its newest runs. Files go only once that one is there."""

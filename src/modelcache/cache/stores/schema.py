@@ -28,5 +28,16 @@ _SECOND = (
     "CREATE INDEX responses_that_expire ON responses (created_at) WHERE expires = 1",
     "UPDATE modelcache_schema SET version = 2",
 )
-STEPS = (_FIRST, _SECOND)
+# `tallies` stays, and is still read: replicas of an earlier release write to it until they are replaced.
+_THIRD = (
+    """CREATE TABLE counts (
+        namespace WORD, name WORD, used_at SECONDS, job WORD, prompt WORD, reason WORD, cause WORD, result WORD,
+        requests BIGINT NOT NULL, rejected BIGINT NOT NULL, calls DOUBLE PRECISION NOT NULL, seconds SECONDS,
+        tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL, cached_tokens BIGINT NOT NULL,
+        cache_write_tokens BIGINT NOT NULL, unmeasured BIGINT NOT NULL, size BIGINT NOT NULL,
+        version WORD, route WORD, model WORD, endpoint WORD, price WORD,
+        PRIMARY KEY (namespace, name))""",
+    "UPDATE modelcache_schema SET version = 3",
+)
+STEPS = (_FIRST, _SECOND, _THIRD)
 DATABASE_VERSION = len(STEPS)

@@ -90,7 +90,7 @@ class DocumentRun:
     def misses(self) -> Sequence[object]:
         return [miss for run in self._runs for miss in run.misses]
 
-    def batches(self) -> Sequence[object]:
+    def batches(self) -> Sequence[Mapping[int, tuple[Question, Outcome]]]:
         return [batch for run in self._runs for batch in run.batches()]
 
     def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:

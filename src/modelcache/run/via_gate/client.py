@@ -13,7 +13,7 @@ from modelcache.base.errors import (
     mending,
 )
 from modelcache.base.limits import check_request_size
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.cache.cache import Results
 from modelcache.cache.outcome import Miss, Outcome, unfit
 from modelcache.run.asking import Questions, rejected, with_complaints, with_repairs
@@ -30,6 +30,7 @@ from modelcache.run.via_gate.messages import (
     is_joinable,
     read_error,
     read_outcome,
+    read_spent,
 )
 from modelcache.run.via_gate.sending import send_call
 
@@ -51,12 +52,17 @@ class GateClient:
         self._follow_ups: dict[str, Question] = {}
         # The items whose hit the gate has counted.
         self._counted: set[str] = set()
+        # What a dry run's misses would be billed as.
+        self._tariff = Tariff()
 
     def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         outcomes = self.look_up(questions, is_counted=False)
         if error := next((outcome.error for outcome in outcomes if outcome.error and not outcome.key), None):
             raise error
         return [[outcome.key for outcome in outcomes]]
+
+    def tariff(self, question: Question) -> Tariff:
+        return self._tariff
 
     def plan(self, misses: Batch) -> list[list[int]]:
         return [[position] for position in range(len(misses))]
@@ -211,6 +217,10 @@ class GateClient:
                 self._context.warn(str(warning))
             if self._context.is_dry_run and outcome.key:
                 self._explained.setdefault(question.item, (str(fields["canonical"]), dict(fields["parts"])))
+                if outcome.miss and "tariff" in fields:
+                    self._tariff = Tariff(*map(str, fields["tariff"]))
+            for cost in read_spent(fields, outcome):
+                self._context.cache.bill(question.prompt.name, cost)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._connection.not_a_gate("a reply of another shape") from None
         if outcome.miss and question.policy.uncacheable:

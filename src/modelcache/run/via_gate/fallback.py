@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from modelcache.base.errors import CallError, ModelcacheError, UsageError
+from modelcache.base.reply import Tariff
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.run.context import Batch, Context, Packing
 from modelcache.run.direct import DirectBackend
@@ -46,6 +47,9 @@ class GateOrDirect:
 
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
         return (self._direct or self._gate).explain(question)
+
+    def tariff(self, question: Question) -> Tariff:
+        return (self._direct or self._gate).tariff(question)
 
     def plan(self, misses: Batch) -> list[list[int]]:
         return (self._direct or self._gate).plan(misses)

@@ -17,7 +17,7 @@ from modelcache.base.errors import (
     UsageError,
 )
 from modelcache.base.policy import Policy
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff, has_sound_usage, read_usage, usage_fields
 from modelcache.cache.entry import timestamp
 from modelcache.cache.outcome import Miss, Outcome
 
@@ -27,6 +27,8 @@ MAX_LOOKUPS = 500
 MAX_EXTRA_TRIES = 10
 LONGEST_NAME = 200
 MAX_ORIGINS = 100
+
+_NO_TARIFF = Tariff()
 
 Fields = dict[str, Any]
 
@@ -101,8 +103,7 @@ def outcome_fields(outcome: Outcome, response: Any = None) -> Fields:
         fields["model_version"] = reply.model
         if outcome.route:
             fields["model"] = outcome.route
-        usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
-        fields["usage"] = {**usage, "seconds": round(reply.seconds, 3)}
+        fields["usage"] = usage_fields(reply)
         if reply.copy_of:
             fields["copy_of"] = reply.copy_of
         if miss:
@@ -118,12 +119,24 @@ def read_outcome(fields: Fields, prompt: str, item: str) -> Outcome:
     if not fields["hit"]:
         miss = Miss(str(fields["reason"]), str(fields["detail"]), tuple(map(str, fields["changed"])))
     if "response" in fields:
-        usage = fields["usage"]
-        cost = int(usage["input_tokens"]), int(usage["output_tokens"]), float(usage["seconds"])
-        reply = Reply(fields["response"], str(fields["model_version"]), *cost, int(fields.get("rejected", 0)))
-        reply = reply._replace(copy_of=str(fields.get("copy_of", "")))
+        reply = _reply(fields["response"], fields["model_version"], fields["usage"], str(fields.get("copy_of", "")))
+        if "rejected" in fields:
+            reply = reply._replace(rejected=int(fields["rejected"]))
     created_at = datetime.fromisoformat(fields["created_at"]).timestamp() if fields["created_at"] else None
     stored = bool(reply and fields.get("stored", created_at))
     return Outcome(
         str(fields["key"]), prompt, item, miss, reply, created_at, error, stored, route=str(fields.get("model", ""))
     )
+
+
+def read_spent(fields: Fields, outcome: Outcome) -> list[Reply]:
+    """The replies that the gate paid for. One of an earlier release tells only what an answer cost."""
+    if "spent" in fields:
+        return [_reply(None, usage["model_version"], usage) for usage in fields["spent"]]
+    return [outcome.reply] if outcome.miss and outcome.reply else []
+
+
+def _reply(value: Any, version: object, usage: Fields, copy_of: str = "") -> Reply:
+    if not has_sound_usage(reply := read_usage(value, str(version), usage, _NO_TARIFF, copy_of)):
+        raise ValueError
+    return reply

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from modelcache.base.errors import CallError, ContractError
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.cache.key import part_digest
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.protocols.request import Request
@@ -54,6 +54,9 @@ class GatePacks(OwnCache):
             rests = ([each for each in batch if each[1].key not in hits] for batch in batches)
             batches = [rest for rest, batch in zip(rests, batches, strict=True) if 0 < len(rest) < len(batch)]
         return [_or_hit(question, each, hits.get(each.key)) for question, each in zip(questions, outcomes, strict=True)]
+
+    def tariff(self, question: Question) -> Tariff:
+        return self._gate.tariff(question)
 
     def plan(self, misses: Batch) -> list[list[int]]:
         packs: dict[object, list[int]] = {}
