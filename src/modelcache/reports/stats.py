@@ -49,6 +49,10 @@ class Counts:
         return self.hits + self.misses + self.uncached
 
     @property
+    def tokens(self) -> int:
+        return self.saved.tokens + self.spent.tokens
+
+    @property
     def hit_rate(self) -> float | None:
         """Among the requests that could be cached."""
         return self.hits / (self.hits + self.misses) if self.hits or self.misses else None
@@ -82,7 +86,7 @@ class Stats:
             if row.calls or row.tokens:  # A miss belongs to no one model: several may have been asked.
                 models[row.route].add(row, price)
         self.by_prompt, self.by_project = _busiest_first(prompts), _busiest_first(projects)
-        self.by_model = dict(sorted(models.items(), key=lambda pair: (-pair[1].spent.tokens, pair[0])))
+        self.by_model = dict(sorted(models.items(), key=lambda pair: (-pair[1].tokens, pair[0])))
         self.by_day = dict(sorted(days.items()))
 
     def top_cause(self) -> dict[str, Any] | None:
