@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from modelcache.cli.rows_spool import CHUNK_ROWS
+from modelcache.run.rows.spool import CHUNK_ROWS
 from support.gate import GateProcess
 from support.model_server import completion
 

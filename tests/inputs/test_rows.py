@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modelcache.base.errors import UsageError
-from modelcache.inputs.split import rows_table
 from modelcache.inputs.split.rows import open_table
-from modelcache.inputs.split.rows_cells import cell
+from modelcache.inputs.split.rows import table as rows_table
+from modelcache.inputs.split.rows.cells import cell
 
 CLEAN = 'id,Two words\n1,"Café, ""open""\nlate"\n2,\n'
 FIELDS = [{"id": "1", "Two words": 'Café, "open"\nlate'}, {"id": "2", "Two words": ""}]

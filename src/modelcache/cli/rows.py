@@ -1,35 +1,35 @@
 """`modelcache run --split rows`."""
 
 import os
-import re
 import signal
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
+from functools import partial
 from itertools import count
 
-from modelcache.base.errors import StoppedError, UsageError, did_you_mean, gravest
+from modelcache.base import jsontext
+from modelcache.base.errors import ModelcacheError, StoppedError, UsageError, gravest
 from modelcache.base.files import open_input
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
-from modelcache.cli.output import as_lines, envelope
+from modelcache.cli.output import as_lines, deliverable, envelope
 from modelcache.cli.progress import progress, stopping_gently
-from modelcache.cli.rows_asking import Asker
-from modelcache.cli.rows_output import as_written, print_all, reply_columns
-from modelcache.cli.rows_spool import Row, Spool
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
-from modelcache.cli.status import Unwritten, verdict
+from modelcache.cli.status import Unwritten, verdict, with_advice
 from modelcache.cli.writing import write_file
 from modelcache.inputs.split.rows import open_table
-from modelcache.inputs.split.rows_jsonl import JsonLinesTable
-from modelcache.inputs.split.rows_table import Table
+from modelcache.inputs.split.rows.jsonl_file import JsonLinesTable
+from modelcache.inputs.split.rows.table import Table, reply_columns
 from modelcache.run.answer import Answer
+from modelcache.run.rows.asking import Asker, check_columns
+from modelcache.run.rows.spool import Row, Spool, in_chunks
 from modelcache.run.runner import Run
 
-_MAX_EXPLAINED, _MAX_SUGGESTED = 20, 200
+_MAX_EXPLAINED = 20
 
 
 def answer_rows(
@@ -75,7 +75,8 @@ class _RowsRun:
         # The targets for which some row has an answer, and those for which some row has none.
         self._answered: set[str | None] = set()
         self._unanswered: set[str | None] = set()
-        self._asker = Asker(run, variables, self._names, spool, self._deliverable, flags.pack)
+        advised = partial(with_advice, variables=variables, env=run.context.settings.env)
+        self._asker = Asker(run, variables, self._names, spool, self._deliverable, advised, flags.pack)
 
     def answer(self, unwritten: Unwritten, say: Callable[[str], None]) -> int:
         budget, summary = self._run.context.budget, self._summary
@@ -125,13 +126,13 @@ class _RowsRun:
             is_piped = source == "-" and sys.stdin
             opened = nullcontext(sys.stdin.buffer) if is_piped else open_input(os.devnull if source == "-" else source)
             with opened as stream, open_table(stream, name, self._flags.encoding, columns) as table:
-                _check_columns(self._run, table, name)
+                check_columns(self._run, table, name)
                 self._tables.append(table)
                 yield from (Row(next(positions), number, record) for record in table.records())
 
     def _deliverable(self, row: Row, answer: Answer) -> Outcome:
         target = self._targets[row.source]
-        outcome = as_written(answer, self._flags.field, goes_to_file=target is not None and not self._flags.as_json)
+        outcome = _as_written(answer, self._flags.field, goes_to_file=target is not None and not self._flags.as_json)
         if not outcome.needs_call:
             (self._unanswered if outcome.error else self._answered).add(target)
         return outcome
@@ -144,7 +145,8 @@ class _RowsRun:
         has_only_errors = target in self._unanswered - self._answered and not self._flags.as_json
         try:
             if target is None:
-                print_all(texts, is_json)
+                for some in in_chunks(texts, str):
+                    console.print_text("".join(some), is_json=is_json)
             elif not (has_only_errors and os.path.isfile(target)):
                 write_file(target, texts)
                 unwritten.paths.discard(target)
@@ -175,12 +177,15 @@ class _RowsRun:
         return f"{self._names[row.source]}:{row.record.line}"
 
 
-def _check_columns(run: Run, table: Table, name: str) -> None:
-    """Rendering alone would find a misspelt name only in the rows that reach it."""
-    source = "".join([*run.template.system_sources, *run.template.prompt_sources])
-    for field in sorted((run.maker.row_fields or set()).difference(table.columns)):
-        if not re.search(
-            rf"""{re.escape(field)}(?:["']\s*\])?\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+|un)?defined)""", source
-        ):
-            hint = did_you_mean(field, list(table.columns)[:_MAX_SUGGESTED]) if table.columns else "it has none"
-            raise UsageError(f"{name} has no column {field!r}; {hint}")
+def _as_written(answer: Answer, field: str | None, goes_to_file: bool) -> Outcome:
+    """Its outcome, with the value to write as the reply's, or with the reason why there is none."""
+    question, outcome = answer
+    if not (question and outcome.reply):
+        return outcome
+    try:
+        value = deliverable(answer, field, goes_to_file=False)
+        for text in jsontext.strings(value) if goes_to_file else ():
+            answer.refuse_secret_in(text)
+    except ModelcacheError as error:
+        return outcome._replace(error=error, reply=outcome.reply._replace(value=None))
+    return outcome._replace(reply=outcome.reply._replace(value=value))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from modelcache.base.errors import UsageError
 from modelcache.base.files import with_plain_line_ends
-from modelcache.inputs.split.rows_cells import cell
-from modelcache.inputs.split.rows_table import ERROR, MAX_RECORD_CHARACTERS, Lines, Record, free_names
+from modelcache.inputs.split.rows.cells import cell
+from modelcache.inputs.split.rows.table import ERROR, MAX_RECORD_CHARACTERS, Lines, Record, free_names
 
 # Where two fit equally well, the earlier is the less likely to be part of a column's name.
 _SEPARATORS = "\t;,|"

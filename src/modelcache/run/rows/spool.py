@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from modelcache.cache.outcome import Outcome
-from modelcache.inputs.split.rows_table import Record
+from modelcache.inputs.split.rows.table import Record
 
 T = TypeVar("T")
 

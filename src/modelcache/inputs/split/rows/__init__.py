@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from modelcache.base.files import not_empty
-from modelcache.inputs.split.rows_csv import CsvTable
-from modelcache.inputs.split.rows_jsonl import JsonLinesTable
-from modelcache.inputs.split.rows_table import Lines, Table
+from modelcache.inputs.split.rows.csv_file import CsvTable
+from modelcache.inputs.split.rows.jsonl_file import JsonLinesTable
+from modelcache.inputs.split.rows.table import Lines, Table
 
 
 @contextmanager

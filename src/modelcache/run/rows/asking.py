@@ -1,16 +1,17 @@
 """Answering rows a chunk at a time. All are looked up before any is asked, so scattered misses share calls."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from modelcache.base import jsontext
-from modelcache.base.errors import ModelcacheError, TemplateError, UsageError
+from modelcache.base.errors import ModelcacheError, TemplateError, UsageError, did_you_mean
 from modelcache.cache.outcome import VARIABLE, Miss, Outcome, part_title
-from modelcache.cli import status
-from modelcache.cli.rows_spool import Row, Spool, in_chunks
 from modelcache.inputs.item import Value
+from modelcache.inputs.split.rows.table import Table
 from modelcache.run.answer import Answer
 from modelcache.run.question import Question
+from modelcache.run.rows.spool import Row, Spool, in_chunks
 from modelcache.run.runner import Run, shared_outcome
 from modelcache.run.template import ROW
 
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
     from modelcache.run.estimate import Estimate
 
 _OF_A_ROW = (f"{VARIABLE}row", f"{VARIABLE}input")
+_MAX_SUGGESTED = 200
 _NEW = Miss("new", "no entry for this row")
 
 
 class Asker:
-    """`names` are the tables'. `deliverable` gives an answer as it is to be written."""
+    """`names` are the tables'. `deliverable` gives an answer as it is to be written, and `advised` as it is told."""
 
     def __init__(
         self,
@@ -31,10 +33,11 @@ class Asker:
         names: Sequence[str],
         spool: Spool,
         deliverable: Callable[[Row, Answer], Outcome],
+        advised: Callable[[Answer], Answer],
         is_packed: bool,
     ) -> None:
         self._run, self._variables, self._names, self._spool = run, variables, names, spool
-        self._deliverable, self.shared_outcome = deliverable, run.maker.share(variables)
+        self._deliverable, self._advised, self._shared = deliverable, advised, run.maker.share(variables)
         # A gate's client tells its questions apart by their items. Elsewhere a name for each would swell the ledger.
         self._names_rows = "GATE_URL" in run.context.settings.env and not is_packed
         # For each model version, the oldest hit that it gave.
@@ -129,9 +132,9 @@ class Asker:
         self._spool.put(row, self._deliverable(row, answer), version)
 
     def _look_up(self, rows: Sequence[Row]) -> None:
-        run, env = self._run, self._run.context.settings.env
+        run = self._run
         run.look_up_made([self._question(row) for row in rows])
-        run.answers = [status.with_advice(_with_true_reason(answer), self._variables, env) for answer in run.answers]
+        run.answers = [self._advised(_with_true_reason(answer)) for answer in run.answers]
 
     def _question(self, row: Row) -> Question | Answer:
         """A template that fails for one row may not for the next, so that fails only the row."""
@@ -144,7 +147,7 @@ class Asker:
                 )
                 if run.template.uses("input"):
                     values["input"] = jsontext.dumps(fields)
-                question = run.maker.make(self.shared_outcome, item, values)
+                question = run.maker.make(self._shared, item, values)
                 self._renders = True
                 return question
         except TemplateError as failure:
@@ -154,6 +157,17 @@ class Asker:
         except UsageError as failure:
             error = failure
         return Answer(None, Outcome("", run.prompt.name, item, None, error=error))
+
+
+def check_columns(run: Run, table: Table, name: str) -> None:
+    """Rendering alone would find a misspelt name only in the rows that reach it."""
+    source = "".join([*run.template.system_sources, *run.template.prompt_sources])
+    for field in sorted((run.maker.row_fields or set()).difference(table.columns)):
+        if not re.search(
+            rf"""{re.escape(field)}(?:["']\s*\])?\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+|un)?defined)""", source
+        ):
+            hint = did_you_mean(field, list(table.columns)[:_MAX_SUGGESTED]) if table.columns else "it has none"
+            raise UsageError(f"{name} has no column {field!r}; {hint}")
 
 
 def _with_true_reason(answer: Answer) -> Answer:

@@ -4,12 +4,15 @@ import io
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
+from modelcache.base.contract import Schema
 from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json
 from modelcache.base.wording import option
 
 MAX_RECORD_CHARACTERS = 16_000_000
 RESPONSE, ERROR = "response", "error"
+# With one of these, a reply may have fields that `properties` does not name.
+_OPENS_AN_OBJECT = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
 
 
 class Record(NamedTuple):
@@ -85,3 +88,10 @@ def free_names(wanted: Sequence[str], columns: Collection[str]) -> list[str]:
         taken.add(name.casefold())
         names.append(name)
     return names
+
+
+def reply_columns(contract: Schema, field: str | None) -> list[str] | str:
+    """The fields that each get a column, or the name of one column for all that is delivered."""
+    names = contract.get("properties")
+    is_closed = contract.get("type", "object") == "object" and not any(map(contract.get, _OPENS_AN_OBJECT))
+    return list(names) if field is None and is_closed and isinstance(names, dict) and names else field or RESPONSE

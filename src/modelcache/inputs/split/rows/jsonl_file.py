@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.inputs.split.rows_table import ERROR, RESPONSE, Lines, Record, free_names
+from modelcache.inputs.split.rows.table import ERROR, RESPONSE, Lines, Record, free_names
 
 
 class JsonLinesTable:

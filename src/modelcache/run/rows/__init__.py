@@ -1,0 +1,1 @@
+"""Runs over tables, in memory that does not grow with them."""
