@@ -34,6 +34,11 @@ PAGES = {
         ["It's on", "Two lines", "Text"],
     ),
     "TOML": ('+++\ntitle = "A \\"b\\""\nslug = "no way"\n+++\n', ['A "b"']),
+    "shortcodes that hold code": (
+        "{{< code-toggle file=hugo >}}\n[a]\nno = 'way'\n{{< /code-toggle >}}\n\n"
+        '{{< tab name="A" lang="go" >}}\nno way\n{{< /tab >}}\n\n{{< tab name="B" >}}\nOne\n{{< /tab >}}\n',
+        ["One"],
+    ),
     "a rule first": ("---\n\nJust text\n\n---\n", ["Just text"]),
     "containers": (
         ":::tip Look\nOne\n:::\n\n:::note[Mind]\n\nTwo\n\n:::\n\n> [!NOTE]\n> Three\n\n<<< @/no way\n\n[[toc]]\n",

@@ -33,7 +33,9 @@ _OPTIONS = re.compile(r"(?>(?:\n *+:[\w-]++:.*)*)")
 _MODULE = re.compile(r".*+(?>(?:\n.++|\n++[ \t)}\]].*+)*)")
 _MARKUP = re.compile(rf"(?:{TAG}|{COMMENT}|<[!?][A-Za-z][^<>]*+>|{BRACES})[ \t]*+")
 _VERBATIM = re.compile(
-    rf"<({VERBATIM})(?=[\s>])|\{{(?:\{{[<%]|%-?) *+(highlight|code(?:block)?|mermaid|math|katex|comment)(?![\w-])"
+    rf"<({VERBATIM})(?=[\s>])|\{{(?:\{{[<%]|%-?) *+("
+    r"highlight|(?:\w++[-_])*code(?:block|[-_][\w-]++)?|mermaid|math|katex|comment|[\w-]++(?=[^}]* (?:code)?lang=)"
+    r")(?![\w-])"
 )
 _INLINE_TAG = re.compile(r"</?(?:a|abbr|b|br|code|del|em|i|img|ins|kbd|mark|s|samp|small|span|strong|su[bp]|u|var)\b")
 _INDENTED_CODE = re.compile(r"\n *+\n(?: {4}|\t)[ \t]*+[^<\s]")
