@@ -54,7 +54,19 @@ def unpack(reply: Reply, questions: Sequence[Question]) -> list[Reply | Contract
             return ContractError("it has a label of another item")
         return share._replace(value=value, copy_of="")
 
-    return list(map(part, _names(questions), questions, _offsets(questions), reply.shares(count)))
+    parts = map(part, _names(questions), questions, _offsets(questions), reply.shares(count))
+    return _unless_slipped(list(parts), questions)
+
+
+def _unless_slipped(parts: list[Reply | ContractError], questions: Sequence[Question]) -> list[Reply | ContractError]:
+    if not questions[0].copy_of:
+        return parts
+    from modelcache.run.structure.slips import slipped
+
+    copies = [part.value if isinstance(part, Reply) and isinstance(part.value, str) else "" for part in parts]
+    for number in slipped([question.copy_of for question in questions], copies):
+        parts[number] = ContractError("answers stood under the wrong items; join none, and leave none out")
+    return parts
 
 
 def _names(questions: Sequence[Question]) -> list[str]:
