@@ -86,6 +86,12 @@ EDITS = {
     "heading's ID": ("{#setup}", "{#einrichtung}"),
     "added cell": ("| HOST | YES |", "| HOST | YES | mehr |"),
     "without words": ("| PORT |", "| 80 |"),
+    "moved": (
+        "FIRST YOU INSTALL IT. THEN YOU *RUN* IT.\n\nSECOND COMES THE CONFIG.",
+        "SECOND COMES THE CONFIG.\n\nFIRST YOU INSTALL IT. THEN YOU *RUN* IT.",
+    ),
+    "sorted items": ("- ONE ITEM\n- TWO ITEMS", "- TWO ITEMS\n- ONE ITEM"),
+    "sorted rows": ("| PORT | YES |\n| HOST | YES |", "| HOST | YES |\n| PORT | YES |"),
 }
 
 
@@ -115,6 +121,42 @@ def test_a_correction_goes_with_its_source_and_is_named(site):
         (7, "```sh\n# fetch it\nmake get\n\n# bauen\nmake all\n```"),
     ]
     assert "# build it\nmake most" in site.output()
+
+
+def test_a_persons_order_goes_with_its_source_and_is_named(site):
+    site.correct("ONE ITEM", "eins")
+    site.run(model="two")
+    site.correct("- eins\n- TWO ITEMS", "- TWO ITEMS\n- eins")
+    site.edit("two items", "more items")
+    assert (site.run(model="two"), site.dropped) == (["more items"], ["- TWO ITEMS\n- eins"])
+    assert "\n\n- eins\n- MORE ITEMS\n\n" in site.output()
+
+
+def test_a_changed_cell_of_sorted_rows_stays_in_its_row(site):
+    site.correct(*EDITS["sorted rows"])
+    site.edit("host | yes", "host | no")
+    site.run()
+    assert ("| PORT | YES |\n| HOST | NO |" in site.output(), len(site.dropped)) == (True, 1)
+
+
+def test_an_answer_without_words_is_no_correction(site):
+    site.run(model="two", answer=lambda text: "k.A." if text == "Default" else shout(text))
+    site.correct("LAST WORDS", "Zuletzt")
+    site.run(model="three")
+    assert ("| NAME | DEFAULT |" in site.output(), len(site.pages["a.md"].corrected)) == (True, 1)
+
+
+def test_a_source_that_was_copied_over_its_output_is_no_correction(site):
+    before = site.output()
+    (site.out / "a.md").write_text(PAGE)
+    site.run()
+    assert site.output() == before
+
+
+def test_an_output_with_conflict_markers_is_refused(site):
+    site.correct("LAST WORDS.", "<<<<<<< HEAD\nEins.\n=======\nZwei.\n>>>>>>> other")
+    with pytest.raises(UsageError, match="merge conflict"):
+        site.run()
 
 
 def test_a_correction_follows_a_paragraph_that_is_moved_and_repeated(site):

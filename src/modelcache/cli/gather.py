@@ -174,6 +174,14 @@ class Inputs:
         files = find_files(flags.each, exclude, self._output_folders, None if flags.no_ignore else self._env)
         self.output_names = files.found
         self._leave_out(files.left_out)
+        if flags.output_dir and self._prompt.split not in ("none", "rows"):
+            from modelcache.run.split.manifest import copies_among
+
+            # As with docs/de/ in a run for docs/fr/.
+            if copies := copies_among(list(files.found)):
+                self._say(f"left out {some_of(copies, NAMES_PER_LINE)}: written by modelcache from another input")
+            for path in copies:
+                del self.output_names[path]
         if files.ignored:
             self._say(
                 f"left out {some_of(files.ignored, NAMES_PER_LINE)}: ignored by git, and taken only with --no-ignore"

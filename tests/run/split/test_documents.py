@@ -116,6 +116,34 @@ def test_a_correction_outlives_refresh_and_another_model_but_not_its_source(proj
     assert output(project) == TRANSLATED.replace("FIRST STEP", "A NEW STEP")
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_run_for_one_page_and_one_for_all_know_each_others_corrections(project, step):
+    first, second = [SITE, (*TRANSLATE, "--input", "docs/sub/b.md", "--output", "de/sub/b.md")][::step]
+    project.run(*first)
+    edit(project, "de/sub/b.md", "SOME MORE", "Mehr")
+    project.run(*second)
+    assert output(project, "sub/b.md") == "# OTHER PAGE\n\nMehr WORDS.\n"
+
+
+def test_translations_among_the_sources_are_not_translated_again(project):
+    for language in ("de", "fr", "de"):
+        project.run("builtin:translate", "--var", f"lang={language}", *SITE[3:-1], f"docs/{language}")
+    assert len(list(project.path.glob("docs/**/*.md"))) == 6
+
+
+def test_answers_that_slipped_to_other_items_are_asked_again(project, model):
+    texts = ["Run `one` now.", "Plain words.", "Other words.", "Run `two` now.", "Run `three` now.", "The end."]
+    project.write("docs/a.md", "\n\n".join(texts))
+
+    def slipping(request):
+        model.default = answering(shout)
+        return dict(zip(items_of(request), [shout(texts[n]) for n in (0, 2, 3, 3, 4, 5)], strict=True))
+
+    model.default = slipping
+    assert project.run(*TRANSLATE, "--input", "docs/a.md").stdout.strip() == shout("\n\n".join(texts))
+    assert asked(model, 1) == texts[1:3]
+
+
 def test_a_page_stays_when_the_calls_run_out(project, model):
     project.run(*SITE)
     shutil.rmtree(project.path / "de")

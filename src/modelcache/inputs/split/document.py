@@ -31,6 +31,10 @@ class Document(Protocol):
     def words(self, piece: Piece) -> str:
         """What stands in the piece's place now, as the reply that `fit` would write that way."""
 
+    def words_after(self, piece: Piece, fitted: str) -> str | None:
+        """What `words` will give in a copy that has this text. None if only splitting the copy can tell."""
+        return None
+
 
 def with_answers(document: Document, fitted: Sequence[str | None]) -> str:
     """The text with each piece replaced. One that has None stays as it is."""
@@ -43,7 +47,7 @@ def with_answers(document: Document, fitted: Sequence[str | None]) -> str:
     return "".join([*parts, document.text[position:]])
 
 
-class _Whole:
+class _Whole(Document):
     def __init__(self, text: str, pieces: Sequence[Piece]) -> None:
         self.text = text
         self.pieces = pieces

@@ -42,6 +42,7 @@ class _File(NamedTuple):
     mode: str
     document: Document
     questions: list[Question]
+    may_hold_secrets: bool = True
 
 
 class DocumentRun:
@@ -119,9 +120,8 @@ class DocumentRun:
         document = split_source(mode, text, item.source, language)
         if mode == "none":
             asked = [maker.make(shared, item.name, {"input": text, **values}) for _ in document.pieces]
-        else:
-            asked = piece_questions(maker, shared, item.name, document, values)
-        return _File(item, as_saved, mode, document, asked)
+            return _File(item, as_saved, mode, document, asked)
+        return _File(item, as_saved, mode, document, *piece_questions(maker, shared, item.name, document, values))
 
     def _unless_kept(self, file: _File) -> Sequence[Question | Answer]:
         """The file's questions, with a hit in place of each that its output has an answer to."""
@@ -129,7 +129,8 @@ class DocumentRun:
             return file.questions
         item, keys = file.item, self._run_for(file).backend.keys(file.questions)
         read = partial(split_copy, file.mode, path=item.source)
-        page = self._outputs.manifest.page(self._outputs.names[item.name], item.source, file.document, keys, read)
+        name = self._outputs.names[item.name]
+        page = self._outputs.manifest.page(name, item.source, file.document, keys, read, file.may_hold_secrets)
         self.pages[item.name], made = page, list[Question | Answer](file.questions)
         for position, (question, key, text) in enumerate(zip(file.questions, keys[0], page.kept, strict=True)):
             policy = question.policy

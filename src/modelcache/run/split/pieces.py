@@ -28,25 +28,27 @@ class Place:
 
 def piece_questions(
     maker: QuestionMaker, shared: SharedVariables, item: str, document: Document, values: Mapping[str, str]
-) -> list[Question]:
-    """The page is scanned as a whole: what shows a value to be a secret may stand outside the piece that holds it."""
+) -> tuple[list[Question], bool]:
+    """They come with whether the page has anything to mask.
+
+    It is scanned as a whole: what shows a value to be a secret may stand outside the piece that holds it.
+    """
     source, page = item or "the input", shared.placeholders.fork()
-    common = {**shared.masked, **{name: page.mask(value, source) for name, value in values.items()}}
+    common = shared.masked | {name: page.mask(values[name], source) for name in values if maker.template.uses(name)}
     trial, text = page.fork(), _all_that_is_sent(document)
     is_clean = trial.mask(text, source) == text and not trial.sends_email and not marks.may_hold_placeholder(text)
     secrets = [] if is_clean else sorted({value for value, group in page.find_rendered(text) if group == SECRET})
 
     def question(piece: Piece) -> Question:
-        placeholders, (text, about, context) = page, (piece.text, piece.about, piece.context)
+        placeholders, text, about, context = page.fork(), piece.text, piece.about, piece.context
         if not is_clean:
-            placeholders = page.fork()
             text, about = (_masked(each, placeholders, secrets, source) for each in (text, about))
             # Context is not in the key, so it must bring no placeholder that a reply could copy.
             context = tuple(each for each in context if _masked(each, page.fork(), secrets, source) == each)
         fields = {"about": about, "context": context, "fit": Place(document, piece), "is_message": bool(piece.name)}
-        return maker.finish(shared, item, placeholders.fork(), {**common, "input": text}, True, **fields)
+        return maker.finish(shared, item, placeholders, {**common, "input": text}, True, **fields)
 
-    return [question(piece) for piece in document.pieces]
+    return [question(piece) for piece in document.pieces], not is_clean
 
 
 def _all_that_is_sent(document: Document) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from modelcache.base.errors import ContractError
 from modelcache.inputs.split.document import Document, Piece
 from modelcache.inputs.split.markdown import fitting, front_matter
-from modelcache.inputs.split.markdown.blocks import Span, defined_labels, spans
+from modelcache.inputs.split.markdown.blocks import Span, defined_labels, spans, trimmed
 from modelcache.inputs.split.markdown.shadow import Shadow
 from modelcache.inputs.split.markdown.syntax import has_words, labels_in, unwrapped, with_labels
 
@@ -41,7 +41,7 @@ class MarkdownPage:
                 pieces.append(Piece(words, start, end, context=context))
                 self._spans[start] = Span(start, end, "field")
         for span in spans(text, shadow):
-            words = self._words(span)
+            words = self._words(text[span.start : span.end], span)
             if span.kind == "heading":
                 title = title or words[:_LONGEST_CONTEXT]
                 context = (title,)
@@ -54,6 +54,13 @@ class MarkdownPage:
 
     def words(self, piece: Piece) -> str:
         return piece.text
+
+    def words_after(self, piece: Piece, fitted: str) -> str | None:
+        """An answer such as `z.B.` has no words, and so is no piece of the copy."""
+        span = self._spans[piece.start]
+        words = front_matter.words_of(fitted) if span.kind == "field" else self._words(fitted, span)
+        is_whole = trimmed(fitted, 0, len(fitted), span.kind, span.quotes) == (0, len(fitted))
+        return words if is_whole and has_words(words) else None
 
     def fit(self, piece: Piece, reply: str) -> str:
         old, span = self.text[piece.start : piece.end], self._spans[piece.start]
@@ -82,8 +89,7 @@ class MarkdownPage:
             new = re.sub(r"\\?\|", "&#124;", new) if span.kind == "heading" and "|" not in old else new
         return new + self._anchor(old, new) if span.kind == "heading" else new
 
-    def _words(self, span: Span) -> str:
-        words = self.text[span.start : span.end]
+    def _words(self, words: str, span: Span) -> str:
         if "\n" in words:
             if span.quotes:
                 words = re.sub(rf"\n(?:[ \t]*+>){{1,{span.quotes}}}", "\n", words)

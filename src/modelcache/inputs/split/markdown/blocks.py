@@ -49,7 +49,7 @@ def spans(text: str, shadow: Shadow) -> Iterator[Span]:
         start -= text[start - 1 : start] == "\\"
         end += 2 * text.startswith("][]", end - 1)
         for first, last in _between_block_tags(text, start, end) if "<" in text[start:end] else [(start, end)]:
-            first, last = _trimmed(text, first, last, kind, quotes)
+            first, last = trimmed(text, first, last, kind, quotes)
             if first < last:
                 yield Span(first, last, kind, quotes)
 
@@ -84,7 +84,7 @@ def _between_block_tags(text: str, start: int, end: int) -> Iterator[tuple[int, 
     yield start, end
 
 
-def _trimmed(text: str, start: int, end: int, kind: str, quotes: int) -> tuple[int, int]:
+def trimmed(text: str, start: int, end: int, kind: str, quotes: int) -> tuple[int, int]:
     """Without a heading's ID, comments at either end, and tags around all of it."""
     for _ in range(_MOST_LAYERS):
         raw = text[start:end]

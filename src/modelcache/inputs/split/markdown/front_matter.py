@@ -33,7 +33,7 @@ def fields(front_matter: str) -> Iterator[tuple[str, str, int, int]]:
     """Each field's name, its words, and where its value starts and ends, quotes included."""
     is_toml = front_matter.lstrip().startswith("+")
     for field in (_TOML_FIELD if is_toml else _YAML_FIELD).finditer(front_matter):
-        yield field[1], _words(field[2]), *field.span(2)
+        yield field[1], words_of(field[2]), *field.span(2)
 
 
 def written(words: str, old: str) -> str:
@@ -43,7 +43,7 @@ def written(words: str, old: str) -> str:
     return json.dumps(words, ensure_ascii=False) if old[0] in "\"'|>" or _NEEDS_QUOTES.search(words) else words
 
 
-def _words(value: str) -> str:
+def words_of(value: str) -> str:
     if value[0] in "|>":
         lines = value.split("\n")[1:]
         paragraphs = lines if value[0] == "|" else "\n".join(lines).split("\n\n")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ContractError, UsageError
-from modelcache.inputs.split.document import Piece
+from modelcache.inputs.split.document import Document, Piece
 from modelcache.inputs.split.strings import arguments, icu
 
 _MOST_FAULTS = 3
@@ -34,7 +34,7 @@ class Slot(NamedTuple):
     is_plural: bool = False
 
 
-class Catalog:
+class Catalog(Document):
     def __init__(self, text: str, path: str) -> None:
         self.text = text
         self._pieces: list[Piece] = []

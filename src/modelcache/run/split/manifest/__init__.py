@@ -5,6 +5,7 @@ A run that is killed in between leaves both, and the next run sees from the page
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,13 +14,15 @@ from functools import cached_property, partial
 from modelcache.base.errors import UsageError
 from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends, write_atomically
 from modelcache.inputs.split.document import Document
+from modelcache.masking.secrets import SecretScanner
 from modelcache.run.split.manifest.page import Page
-from modelcache.run.split.manifest.placing import Dropped
 from modelcache.run.split.manifest.records import FIRST_LINE, Pages, Record, Version, as_written, formatted, parse
+from modelcache.run.split.manifest.writing import Dropped
 
-__all__ = ["FILE_NAME", "Dropped", "Manifest", "Page"]
+__all__ = ["FILE_NAME", "Dropped", "Manifest", "Page", "copies_among"]
 
 FILE_NAME = ".modelcache-manifest"
+_CONFLICT = re.compile(r"(?m)^(?:<{7}|>{7}) ")
 
 
 class Manifest:
@@ -33,6 +36,8 @@ class Manifest:
         self._sources: dict[str, str] = {}
         self._finished: dict[str, tuple[Version, str]] = {}
         self._forgotten: set[str] = set()
+        # By folder. A run for one page and a run for all pages have different output folders.
+        self._others: dict[str, Manifest | None] = {self._folder: None}
         if os.path.islink(self._path):
             raise UsageError(f"{self._path} is a link; it must be an ordinary file")
         if os.path.exists(self._path):
@@ -46,12 +51,18 @@ class Manifest:
         document: Document,
         keys: Sequence[Sequence[str]],
         read: Callable[[str], Document],
+        may_hold_secrets: bool = True,
     ) -> Page:
         """`name` is the output's path below the folder. `keys` are by route, and `read` splits an output's text."""
         name = name.replace(os.sep, "/")
-        self._sources[name] = self._from_folder(source_path)
-        page = Page(document, keys, read, partial(self._note, name))
         path = os.path.join(os.path.dirname(self._path), name)
+        if name not in self._pages and os.path.isfile(path):
+            for other, other_name in _knowing(os.path.realpath(path), self._others):
+                return other.page(other_name, source_path, document, keys, read, may_hold_secrets)
+        self._sources[name] = self._from_folder(source_path)
+        # Without the job's variables, so that every machine gets the same hashes.
+        secrets = SecretScanner({}).find(document.text) if may_hold_secrets else []
+        page = Page(document, keys, read, partial(self._note, name), secrets)
         page.existing = text = _text_if_any(path)
         versions = self._pages.get(name, [])
         if text is not None and len(versions) == 1 and page.take_untouched(versions[0].records(), text):
@@ -65,7 +76,11 @@ class Manifest:
             text = self._own_text(old_name) if text is None else text
         if versions and text is None and os.path.isfile(path):
             read_text(path)  # Says why it cannot be read.
-        if text and (records := [version.records() for version in versions if version.lines]):
+        if versions and text and _CONFLICT.search(text) and not _CONFLICT.search(document.text):
+            raise UsageError(f"{path} has the markers of a merge conflict; resolve it, or delete the file")
+        # A step that copies the sources' folder, as for its images, has corrected nothing.
+        is_copy = text == document.text and len(document.pieces) > 1
+        if text and not is_copy and (records := [version.records() for version in versions if version.lines]):
             page.take(records, text)
         page.is_unrecorded = not versions and os.path.isfile(path) and text != ""
         return page
@@ -92,6 +107,8 @@ class Manifest:
 
     def save(self) -> None:
         """Call this after writing the pages. One that was not written keeps its old records too."""
+        for other in filter(None, self._others.values()):
+            other.save()
         if not (self._finished or self._forgotten):
             return
         with self._locked():
@@ -108,6 +125,10 @@ class Manifest:
                     self._path, text.encode(), os.stat(self._path).st_mode & 0o777 if self._text else 0o666
                 )
                 self._text, self._seen = text, self._status()
+
+    def source_of(self, name: str) -> str | None:
+        versions = self._pages.get(name)
+        return os.path.normpath(os.path.join(self._folder, versions[-1].source)) if versions else None
 
     def _note(self, name: str, records: list[Record], text: str) -> None:
         version = Version(self._sources[name], tuple(record.line() for record in records))
@@ -188,7 +209,6 @@ class Manifest:
         """The page without a source that has most of this one's parts, if it has half of them."""
         if not self._lost:
             return None
-        page.source.hide_secrets()
         hashes = set(page.source.hashes[:-1])
         shared, name = max((len(hashes & parts), name) for name, parts in self._lost.items())
         return name if 2 * shared >= len(hashes) > 0 and name in self._pages else None
@@ -204,6 +224,22 @@ class Manifest:
 
     def _own_text(self, name: str) -> str | None:
         return _text_if_any(os.path.join(self._folder, name)) if self._is_inside(name) else None
+
+
+def copies_among(paths: Sequence[str]) -> list[str]:
+    """Those files that were written as the copy of another of them."""
+    real, manifests = {os.path.realpath(path): path for path in paths}, dict[str, Manifest | None]()
+    return [real[path] for path in real if any(one.source_of(name) in real for one, name in _knowing(path, manifests))]
+
+
+def _knowing(path: str, opened: dict[str, Manifest | None]) -> Iterator[tuple[Manifest, str]]:
+    """The manifests above a file that know it, the nearest first, each with the file's name in it."""
+    folder = path
+    while folder != (folder := os.path.dirname(folder)):
+        if folder not in opened:
+            opened[folder] = Manifest(folder) if os.path.isfile(os.path.join(folder, FILE_NAME)) else None
+        if (one := opened[folder]) and one.source_of(name := os.path.relpath(path, folder).replace(os.sep, "/")):
+            yield one, name
 
 
 def _tree(name: str, source: str) -> tuple[str, ...]:

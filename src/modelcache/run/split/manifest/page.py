@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 from modelcache.base.errors import UsageError
 from modelcache.inputs.split.document import Document, Piece, with_answers
+from modelcache.masking.span import Span
 from modelcache.run.split.keyed import Keyed
 from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, name_hash
-from modelcache.run.split.manifest.placing import Dropped, Placing
+from modelcache.run.split.manifest.placing import Placing
 from modelcache.run.split.manifest.reading import Reading
 from modelcache.run.split.manifest.records import COPIED, CORRECTED, UNANSWERED, Record, as_written
-from modelcache.run.split.manifest.writing import Draft, Edits
+from modelcache.run.split.manifest.writing import Draft, Dropped, Edits
 
 _KEY_LENGTH = 6
 
@@ -21,6 +22,7 @@ class Page:
         keys: Sequence[Sequence[str]],
         read: Callable[[str], Document],
         note: Callable[[list[Record], str], None],
+        secrets: Sequence[Span],
     ) -> None:
         # For each piece, the fitted text that the existing output has for it, if that still holds.
         self.kept: list[str | None] = [None] * len(document.pieces)
@@ -34,7 +36,7 @@ class Page:
         self.existing: str | None = None
         # Whether there is an output that the manifest does not know, so that all of it will be replaced.
         self.is_unrecorded = False
-        self.source = Parts(document, by_name=bool(document.pieces and document.pieces[0].name))
+        self.source = Parts(document, bool(document.pieces and document.pieces[0].name), secrets=secrets)
         self._keys = [[key[:_KEY_LENGTH] for key in piece] for piece in zip(*keys, strict=True)]
         self._read, self._note = read, note
         self._placing: Placing | None = None
@@ -43,13 +45,11 @@ class Page:
 
     def take_untouched(self, records: list[Record], text: str) -> bool:
         """The common case, which needs no parsing: neither the source nor the output has changed."""
-        if has_secrets := any(len(record.lengths) > 1 for record in records):
-            self.source.hide_secrets()
         parts = self.source.all
         if len(records) != len(parts) or not self._is_source_of(records) or not (shares := as_written(records, text)):
             return False
         pairs = list(zip(parts, shares, strict=True))
-        if has_secrets and any(secret not in share for part, share in pairs for secret in self.source.secrets([part])):
+        if any(secret not in share for part, share in pairs for secret in self.source.secrets([part])):
             return False
         for (part, share), record in zip(pairs, records, strict=True):
             if part.piece is not None:
@@ -61,7 +61,6 @@ class Page:
     def take(self, versions: list[list[Record]], text: str) -> None:
         """Find what still holds in an output that has changed, or whose source has."""
         source = self.source
-        source.hide_secrets()
         names = {part.name for part in source.all}
         recorded = {one[:NAME_LENGTH] for records in versions for record in records for one in record.sources}
 
@@ -87,12 +86,13 @@ class Page:
         if self._unchanged and has_no_news:
             records, text = self._unchanged
         else:
-            self.source.hide_secrets()
             draft = Draft(self.source, answers, self._placing.edits if self._placing else Edits({}, {}, {}))
             if self.source.by_name and self._placing and self._placing.markup and not self._holds(draft.text, answers):
                 self.dropped += self._placing.markup
                 draft = Draft(self.source, answers, Edits({}, {}, {}))
-            records, text = draft.records(keys, self._read(draft.text)), draft.text
+            records = draft.records(keys, self._read)
+            text, undone = draft.reordered(self._placing.reorderings if self._placing else ())
+            self.dropped += undone
         self._note(records, text)
         return text
 

@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from modelcache.inputs.split.document import Document, Piece
-from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import Span
 from modelcache.run.split.manifest.records import short_hash
 
@@ -17,7 +16,7 @@ _BLOCK = re.compile(
 )
 _BULLET = re.compile(r"(?m)^[ \t>]*+(?:[-*+]|\d++[.)])[ \t]")
 # What formatters such as Prettier add, drop and swap in markup and code.
-_STYLE = str.maketrans("", "", " \t\n\"',;|*+_-")
+_STYLE = b" \t\n\"',;|*+_-"
 # Of hashes, in characters of six bits. A piece's in the source has one more, and a message's starts with its name's.
 _LENGTH, NAME_LENGTH = 5, 3
 _END = "\\end"
@@ -35,24 +34,19 @@ class Part(NamedTuple):
 
 
 class Parts:
-    def __init__(self, document: Document, by_name: bool, wanted: Callable[[Piece], bool] = bool) -> None:
-        """Messages that are not `wanted` count as markup."""
+    def __init__(
+        self, document: Document, by_name: bool, wanted: Callable[[Piece], bool] = bool, secrets: Sequence[Span] = ()
+    ) -> None:
+        """Messages that are not `wanted` count as markup. `secrets` stay out of hashes, which could confirm a guess."""
         self.document, self.text, self.by_name = document, document.text, by_name
         pieces = [(n, piece) for n, piece in enumerate(document.pieces) if not by_name or wanted(piece)]
         self.all = _named(self.text, pieces) if by_name else _in_order(self.text, pieces)
-        self._secrets: list[Span] | None = None
+        self._secrets = sorted(secrets)
 
     @cached_property
     def hashes(self) -> list[str]:
         """What identifies each part of a source."""
         return [self._source_hash(part) for part in self.all]
-
-    def hide_secrets(self) -> None:
-        """From now on, keep them out of every hash, which could confirm a guess."""
-        if self._secrets is None:
-            self._secrets = sorted(SecretScanner({}).find(self.text))
-            if self._secrets:
-                vars(self).pop("hashes", None)
 
     def secrets(self, parts: Sequence[Part]) -> list[str]:
         if not (self._secrets and parts):
@@ -98,10 +92,13 @@ class Parts:
         return (name_hash(piece.name) if self.by_name else "") + short_hash(text, _LENGTH + 1)
 
     def output_hash(self, part: Part, secrets: Sequence[str] = ()) -> str:
+        return self.words_hash(part, self.words(part), secrets)
+
+    def words_hash(self, part: Part, words: str, secrets: Sequence[str]) -> str:
         """It stays the same when a formatter wraps the text, or spells its emphasis and escapes another way."""
-        words = _without(self.words(part), secrets)
+        words = _without(words, secrets)
         if part.piece is None:
-            words = words.translate(_STYLE)
+            words = _unstyled(words)
         elif not self.by_name:
             words = words.replace("_", "*").replace("\\", "")
         return short_hash(part.name + words, _LENGTH)
@@ -126,7 +123,11 @@ def is_of_piece(source_hash: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _markup_hash(before: str, markup: str) -> str:
-    return short_hash(before + _BULLET.sub("\1", markup).translate(_STYLE), 3)
+    return short_hash(before + _unstyled(_BULLET.sub("\1", markup)), 3)
+
+
+def _unstyled(text: str) -> str:
+    return text.encode(errors="replace").translate(None, _STYLE).decode()
 
 
 def _without(text: str, secrets: Sequence[str]) -> str:

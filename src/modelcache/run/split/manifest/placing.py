@@ -1,24 +1,16 @@
 """Carrying what was found in the existing output over to the source as it is now."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
-from typing import NamedTuple
+from itertools import accumulate, chain
 
 from modelcache.base.errors import ContractError
 from modelcache.run.split.manifest import alignment
 from modelcache.run.split.manifest.parts import Parts
 from modelcache.run.split.manifest.reading import Found
 from modelcache.run.split.manifest.records import CORRECTED
-from modelcache.run.split.manifest.writing import Edits, Passage
-
-
-class Dropped(NamedTuple):
-    """A person's text that the new output will not have, and its line in the old one. The text is not masked."""
-
-    line: int
-    text: str
+from modelcache.run.split.manifest.writing import Dropped, Edits, Passage, Reordering
 
 
 class Placing:
@@ -38,6 +30,23 @@ class Placing:
         self._place()
         self._place_the_rest()
         self.dropped.sort()
+        self.reorderings = [] if source.by_name else list(self._reorderings())
+
+    def _reorderings(self) -> Iterator[Reordering]:
+        """The shortest stretches of whole lines within which a person has moved parts."""
+        numbers = [number for number, found in enumerate(self._found) if found.rank is not None]
+        ranks = [self._found[number].rank or 0 for number in numbers]
+        highest, lowest = [*accumulate(ranks, max)], [*accumulate(reversed(ranks), min)][::-1]
+        start = 0
+        for end in range(1, len(ranks)):
+            first, following = (self._found[numbers[n]].outputs.start for n in (start, end))
+            starts_line = end == len(ranks) - 1 or "\n" in self._output.around(self._output.all[following])[0]
+            if starts_line and highest[end - 1] < lowest[end]:
+                if ranks[start:end] != sorted(ranks[start:end]):
+                    whole = Found((), range(first, self._found[numbers[end - 1]].outputs.stop), is_corrected=True)
+                    parts = {self._starts[number] for number in numbers[start:end] if number in self._starts}
+                    yield Reordering(parts, self._quote(whole, with_markup=True))
+                start = end
 
     def _place(self) -> None:
         hashes = self._source.hashes

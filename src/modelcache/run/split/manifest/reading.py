@@ -18,6 +18,8 @@ class Found(NamedTuple):
     outputs: range
     is_corrected: bool
     has_edited_markup: bool = False
+    # Its place among the records as they were written, if that is known.
+    rank: int | None = None
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -39,6 +41,7 @@ class Reading:
         self.versions = exact[-1:] or sorted(
             versions, key=lambda records: len(self._present ^ {one for record in records for one in record.outputs})
         )
+        self._ranks = {id(record): rank for rank, record in enumerate(self.versions[0])}
 
     def found(self) -> list[Found]:
         found = self._by_name() if self._output.by_name else self._in_order()
@@ -123,7 +126,8 @@ class Reading:
             record.markup in ("", self._output.markup_hash(where.start, where.stop, hidden))
             for hidden in ((), self._secrets)
         )
-        return Found(tuple(records), where, not is_same or record.key == CORRECTED, has_edited_markup)
+        is_corrected = not is_same or record.key == CORRECTED
+        return Found(tuple(records), where, is_corrected, has_edited_markup, self._ranks.get(id(record)))
 
     def _belong_together(self, first: Found, second: Found) -> bool:
         """Whether one edit spans both, so that keeping half of it could break the page."""
