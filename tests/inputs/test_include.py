@@ -59,6 +59,31 @@ def test_a_misspelt_glob_is_not_an_empty_change(project, repo, args):
     assert "'apo/' matches no file" in project.run(*args, "--include", "apo/", exits=2).stderr
 
 
+@pytest.mark.parametrize("args", [REVIEW, NOTES])
+def test_a_misspelt_glob_is_noticed_beside_a_good_one(project, repo, model, args):
+    repo.commit({"api/a.py": "x\n", "web/in.py": "x\n"})
+    assert "'wbe/' matches no file" in project.run(*args, "--include=api/", "--include=wbe/", exits=2).stderr
+    assert model.calls == 0
+
+
+@pytest.mark.parametrize("args", [REVIEW, NOTES])
+def test_new_and_removed_parts_and_absent_kinds_of_file_are_not_misspelt(project, repo, args):
+    repo.git("rm", "-r", "web")
+    repo.commit({"new/x.py": "x\n"})
+    project.run(*args, "--explain-key", *(f"--include={glob}" for glob in ("web/", "new/", "api/", "*.tsx", "!gen/")))
+
+
+def test_a_misspelt_glob_does_not_pass_a_saved_patch(project, repo, model):
+    repo.commit({"web/in.py": "BUG\n"})
+    args = ("builtin:review", "--diff-file", "-", "--fail-on", "info", "--include")
+    patch = repo.git("diff", "main") + "\n"
+    assert "'wbe/' matches no file of the repository" in project.run(*args, "wbe/", stdin=patch, exits=2).stderr
+    assert project.run(*args, "api/", stdin=patch).json == {"findings": []}
+    assert "no repository here" in project.run(*args, "wbe/", stdin=patch, cwd="../home", exits=2).stderr
+    assert project.run(*args, "api/", stdin="", cwd="../home").json == {"findings": []}
+    assert model.calls == 0
+
+
 def test_a_part_that_did_not_change_passes(project, repo, model):
     repo.commit({"web/in.py": "x\n"})
     assert project.run(*REVIEW, "--fail-on", "info", "--include", "api/", cwd="web").json == {"findings": []}

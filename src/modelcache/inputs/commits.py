@@ -40,8 +40,8 @@ def read_commits(
     walk = ("--reverse", "--topo-order", "--no-merges", f"{start}..{tip}" if start else tip, "--")
     if include:
         commits = git.output("rev-list", *walk)
-        if not (chosen := _touching(git, commits, scope)):
-            scope.check_against(git.files(tip))
+        chosen, touched = _touching(git, commits, scope)
+        scope.check_spelling(touched, lambda: git.files(tip))
         messages = _messages(git, ("--no-walk=unsorted", "--stdin"), b"\n".join(chosen)) if chosen else []
         remark = scope.remark(commits.count(b"\n") - len(chosen), "commit")
     else:
@@ -58,19 +58,23 @@ def _messages(git: Git, commits: Sequence[str], stdin: bytes = b"") -> list[str]
     return data.decode("utf-8", "backslashreplace").split("\0")[1::2]
 
 
-def _touching(git: Git, commits: bytes, scope: Scope) -> list[bytes]:
-    """Git's own pathspecs have other rules than our globs, and pass over branches whose merge changed nothing."""
+def _touching(git: Git, commits: bytes, scope: Scope) -> tuple[list[bytes], set[bytes]]:
+    """The commits that touch the scope, and their paths in it.
+
+    Git's own pathspecs have other rules than our globs, and pass over branches whose merge changed nothing.
+    """
     flags = ("--stdin", "--root", "-r", "-z", "--name-status", "--no-renames", "--ignore-submodules=none")
     fields = iter(git.output("diff-tree", *flags, stdin=commits).split(b"\0")[:-1])
     chosen: dict[bytes, None] = {}
-    commit = b""
+    commit, touched = b"", set()
     # A commit's ID, and then a letter and a path for each of its files.
     for field in fields:
         if len(field) > 1:
             commit = field
-        elif scope.has(next(fields)):
+        elif scope.has(path := next(fields)):
             chosen[commit] = None
-    return list(chosen)
+            touched.add(path)
+    return list(chosen), touched
 
 
 def _list_item(message: str) -> str:

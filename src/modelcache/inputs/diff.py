@@ -4,6 +4,7 @@ import codecs
 import io
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from modelcache.base.errors import UsageError
@@ -57,8 +58,8 @@ def read_diff(
     described = str(span) + exclusion.scope.remark(len(exclusion.outside), "file")
     if not span.head:
         _note_untracked(git, exclusion)
-    if include and not patches and not exclusion.left_out:
-        exclusion.scope.check_against(git.files(start))
+    if include:
+        exclusion.scope.check_spelling(exclusion.inside, lambda: git.files(start))
     return Change(canonical_files(patches, source), described, sorted(exclusion.left_out.items()))
 
 
@@ -77,7 +78,11 @@ def read_patch(
     if data and not reader.files_seen:
         raise UsageError(f"{source} is not a unified diff in UTF-8; make one with git diff --no-color or diff -u")
     span = f"the patch in {source}" + exclusion.scope.remark(len(exclusion.outside), "file")
-    if not add_enclosing_lines(patches, None if env is None else _repository_if_any(env)):
+    git = None if env is None else _repository_if_any(env)
+    if include and (git or data):
+        all_files = partial(git.files, git.head or git.empty_tree()) if git else None
+        exclusion.scope.check_spelling(exclusion.inside, all_files)
+    if not add_enclosing_lines(patches, git):
         span += " (no repository here has its files, so its line numbers are part of the key)"
     return Change(canonical_files(patches, source), span, sorted(exclusion.left_out.items()))
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import zip_longest
 
 from modelcache.base.errors import UsageError
@@ -47,13 +47,24 @@ class Scope:
     def has(self, path: bytes) -> bool:
         return not self.globs or bool(self._matcher.matching(path))
 
-    def check_against(self, paths: Iterable[bytes]) -> None:
-        """With a misspelt glob, every change would look empty, and so clean."""
+    def check_spelling(self, changed: Collection[bytes], all_files: Callable[[], list[bytes]] | None) -> None:
+        """With a misspelt glob, every change to that part would look empty, and so clean."""
+        if not (unmatched := self._unmatched(changed)):
+            return
+        if all_files is None:
+            where = "the patch, and there is no repository here to check it against; run this in a checkout"
+        elif unmatched := self._unmatched([*changed, *all_files()]):
+            where = "the repository; write globs from its root, such as 'services/api/'"
+        else:
+            return
+        raise UsageError(f"{option('include')} {some_of(list(map(repr, unmatched)))} matches no file of {where}")
+
+    def _unmatched(self, paths: Collection[bytes]) -> Sequence[str]:
+        """A list of kinds of file, such as *.ts and *.tsx, may well name one that a project does not have yet."""
         if not any(map(self.has, paths)):
-            raise UsageError(
-                f"{option('include')} {some_of([repr(glob) for glob in self.globs])} matches no file of the "
-                "repository; write globs from its root, such as 'services/api/'"
-            )
+            return self.globs
+        places = [glob for glob in self.globs if not glob.removeprefix("**/").startswith(("!", "*"))]
+        return [glob for glob in places if not any(map(Scope([glob]).has, paths))]
 
     def remark(self, outside: int, noun: str) -> str:
         """For the end of a range."""
@@ -67,6 +78,7 @@ class Exclusion:
         self._globs = Globs(globs, "exclude")
         self.scope = Scope(include)
         self.left_out: dict[str, str] = {}
+        self.inside: set[bytes] = set()
         self.outside: set[bytes] = set()
 
     def drops(self, path: bytes, moved_from: bytes = b"") -> bool:
@@ -74,6 +86,7 @@ class Exclusion:
         if not self.scope.has(path) and not (moved_from and self.scope.has(moved_from)):
             self.outside.add(path)
             return True
+        self.inside.update(filter(None, (path, moved_from)))
         if glob := self._globs.matching(path):
             self.note(path, _MATCHES + printable(glob))
         return bool(glob)
