@@ -4,11 +4,12 @@ import gzip
 import io
 import json
 import tracemalloc
+from unittest import mock
 
 import pytest
 
 from modelcache.base.errors import UsageError
-from modelcache.inputs.logs.excerpt import GAP_MARK, MAX_CHARACTERS, MAX_ERROR_CHARACTERS, MAX_LINES
+from modelcache.inputs.logs.excerpt import GAP_MARK, MAX_CHARACTERS, MAX_ERROR_CHARACTERS, MAX_LINES, MAX_WHOLE_BYTES
 from modelcache.inputs.logs.joblog import clean_job_log
 from modelcache.masking.patterns import BUILTIN_PATTERNS
 from modelcache.masking.placeholders import find_volatile
@@ -18,8 +19,10 @@ HEX = "0123456789abcdef"
 TOKEN = tokens()[0][1]
 
 
-def clean(log):
-    return clean_job_log(io.BytesIO(log if isinstance(log, bytes) else log.encode()))
+def clean(log, whole=0):
+    """By default even a short log is cut, so that the tests of cutting need no long ones."""
+    with mock.patch("modelcache.inputs.logs.excerpt.MAX_WHOLE_BYTES", whole):
+        return clean_job_log(io.BytesIO(log if isinstance(log, bytes) else log.encode()))
 
 
 def section(name, title, *lines, at=1_790_000_000):
@@ -129,6 +132,27 @@ def test_the_tail_is_kept_and_the_cut_is_reported():
     assert note == "cut 99,700 earlier lines"
 
 
+def test_a_log_that_fits_is_sent_whole(project, model):
+    for host in ("staging", "localhost"):
+        lines = [f"using {host}", *filler(1500), "word " * 1000 + "end", "exit 1"]
+        project.run("builtin:explain-failure", "--job-log", project.write("job.log", "\n".join(lines)))
+        assert "\n".join(lines) in model.requests[-1].prompt
+    assert model.calls == 2
+
+
+def test_a_log_is_cut_only_past_the_limit():
+    log = "line\n" * (MAX_WHOLE_BYTES // 5)
+    assert clean(log, MAX_WHOLE_BYTES) == (log, "")
+    assert clean(log + "line\n", MAX_WHOLE_BYTES) == ("line\n" * MAX_LINES, "cut 7,701 earlier lines")
+
+
+@pytest.mark.parametrize("form", ["DB_PASSWORD={}", "run --password {}", '{{"api_key": "{}"}}', "pg://app:{}@db/shop"])
+def test_a_secret_that_only_a_cut_line_names_is_not_sent(form):
+    secret = "Zq8xv2Lm9wTk4"
+    text, _ = clean_lines(form.format(secret), "key: node-modules", *filler(900), f"bad {secret} in node-modules")
+    assert text.endswith("\nbad [secret cut] in node-modules\n")
+
+
 def test_wide_lines_are_cut_at_the_same_line_whatever_a_durations_width():
     logs = ("".join(f"{n} {'word ' * 60}in {took}\n" for n in range(500)) for took in ("9s", "1234.56s"))
     quick, slow = (clean(log)[0] for log in logs)
@@ -195,7 +219,7 @@ def test_a_patterns_first_group_is_its_span_and_empty_matches_are_ignored():
     assert volatile("build 12, build x", [("build", r"build (\d*)"), ("none", "z*|(y)")]) == [("12", "build")]
 
 
-@pytest.mark.parametrize("passing", [3, 1000], ids=["short", "cut"])
+@pytest.mark.parametrize("passing", [3, 3000], ids=["short", "cut"])
 def test_the_same_failure_in_two_pipelines_is_one_call(project, model, passing):
     def explain(run, **options):
         log = project.write("job.log", gitlab_log(run, passing=passing, **options))

@@ -1,10 +1,12 @@
-"""Keeps the end of a log and the errors before it, and words them as a bounded text."""
+"""Keeps a short log whole, and of a long one the end and the errors before it."""
 
 from modelcache.inputs.logs.cuts import LOOKBACK_LINES, after_key, shorten, with_name
 from modelcache.inputs.logs.errors import Error, Errors, count_errors, error_position
 from modelcache.inputs.logs.terminal import CUT_MARK, last_drawn
 from modelcache.masking.span import compiled
 
+# A cause need not read as an error, so nothing is cut while there is room. Two logs share a question only past this.
+MAX_WHOLE_BYTES = 40_000
 MAX_LINES = 300
 MAX_CHARACTERS = 40_000
 MAX_ERROR_CHARACTERS = 24_000
@@ -33,6 +35,7 @@ class Excerpt:
         # The number of the first held line in the log, and how many held lines were searched for errors.
         self._offset = self._scanned = 0
         self._errors = Errors()
+        self._room = MAX_WHOLE_BYTES
 
     def __len__(self) -> int:
         return self._offset + len(self._lines)
@@ -40,13 +43,15 @@ class Excerpt:
     def copy(self) -> "Excerpt":
         other = Excerpt()
         other._lines, other._errors = self._lines.copy(), self._errors.copy()
-        other._offset, other._scanned = self._offset, self._scanned
+        other._offset, other._scanned, other._room = self._offset, self._scanned, self._room
         return other
 
     def add(self, lines: list[bytes]) -> None:
         self._lines += lines
+        if self._room >= 0:
+            self._room -= sum(map(len, lines)) + len(lines)
         end = len(self._lines) - _HELD_LINES
-        if end - self._scanned > LOOKBACK_LINES:
+        if self._room < 0 and end - self._scanned > LOOKBACK_LINES:
             self._errors.scan(self._lines, self._offset, self._scanned, end)
             del self._lines[: end - LOOKBACK_LINES]
             self._offset += end - LOOKBACK_LINES
@@ -54,6 +59,9 @@ class Excerpt:
 
     def finish(self) -> tuple[str, list[str]]:
         """The text, and a phrase for each sort of thing that was cut."""
+        if self._room >= 0:
+            tidied = (_tidy(line, MAX_CHARACTERS) for line in self._lines)
+            return "\n".join(line for line in tidied if line is not None).strip("\n"), []
         first, tail = self._tail()
         self._errors.scan(self._lines, self._offset, self._scanned, first, ends_at_tail=True)
         tail_start = self._offset + first

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import BinaryIO
 
+from modelcache.inputs.logs.cut_secrets import NamedValues
 from modelcache.inputs.logs.errors import GITHUB_ERROR
 from modelcache.inputs.logs.excerpt import Excerpt
 from modelcache.inputs.logs.terminal import read_lines
@@ -105,12 +106,15 @@ class _Job:
 
 def clean_job_log(stream: BinaryIO, name: str = "the log", encoding: str = "utf-8") -> tuple[str, str]:
     """The log's errors and its end as plain text, and a sentence on what was cut ("" if nothing)."""
-    job = _Job()
+    job, named = _Job(), NamedValues()
     for lines, marker in read_lines(stream, name, encoding):
         job.add(lines)
+        named.add(lines)
         if marker:
             job.mark_gitlab(*marker)
     job.finish()
     text, cuts = job.excerpt.finish()
     said = " and ".join(["the runner's set-up and clean-up"] * job.left_out_runner + cuts)
+    if said:
+        text = named.hide_in(text)
     return text and f"{text}\n", said and f"cut {said}"
