@@ -94,7 +94,7 @@ def test_spent_calls_hide_no_interruption(project, model, pages, held):
 def test_a_bad_flag_replaces_every_clean_report(project, model, gitlab, clean_review, args):
     project.run(*args, exits=2)
     assert "### Failed" in gitlab.note and "--help" in gitlab.note
-    assert text(project, "note.md") == gitlab.note + "\n"
+    assert text(project, "note.md").splitlines()[1:] == gitlab.note.splitlines()[1:]
     (entry,) = json.loads(text(project, "report.json"))
     assert entry["description"].startswith("The review did not finish")
     assert model.calls == 1

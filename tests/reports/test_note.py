@@ -201,7 +201,7 @@ def test_other_contracts_show_their_answer_or_field(project, gitlab, model):
     assert '"size": 3' in gitlab.note
     project.run(prompt, "--comment", "--field", "title", "--markdown", "note.md")
     assert gitlab.note.endswith("  ```text\n  Search\n  ```")
-    assert (project.path / "note.md").read_text() == gitlab.note + "\n"
+    assert (project.path / "note.md").read_text().splitlines()[1:] == gitlab.note.splitlines()[1:]
 
 
 def test_a_hostile_reply_is_posted_as_code(project, gitlab, model):
@@ -260,7 +260,7 @@ def assert_inert(note):
     note.encode()
     assert not re.search(r"(?m)^/|^>>>|[\r\x1b]|`{80}", note)
     first, *blocks = MarkdownIt("commonmark").enable("table").parse(note)
-    assert re.fullmatch(r"<!-- modelcache \w+ -->\n", first.content)
+    assert re.fullmatch(r"<!-- modelcache \w+ -->(<!-- job \w+ -->)?\n", first.content)
     for token in blocks:
         assert token.type in ("inline", "fence") or re.match("heading|paragraph|bullet_list|list_item", token.type)
         for child in token.children or ():
@@ -278,3 +278,32 @@ def test_flags_that_conflict_do_not_leave_the_last_note_standing(project, gitlab
     project.run(*REVIEW)
     project.run(*REVIEW, "--offline", "--refresh", exits=2)
     assert "Failed" in gitlab.note
+
+
+@pytest.mark.parametrize("typo", [("builtin:reveiw", *REVIEW[1:]), (*REVIEW, "--include", "apo/"), REVIEW[1:]])
+def test_a_typo_does_not_leave_the_last_note_standing(project, gitlab, branch, typo):
+    project.run(*REVIEW, env={"CI_JOB_NAME": "other"})
+    project.run(*REVIEW)
+    other, before = (note["body"] for note in gitlab.notes)
+    for _ in range(2):
+        project.run(*typo, exits=2)
+    untouched, after = (note["body"] for note in gitlab.notes)
+    assert untouched == other
+    assert after.split("\n\n")[1].startswith("### Failed") and after.endswith(before.partition("\n\n")[2])
+    project.run(*REVIEW)
+    assert [note["body"] for note in gitlab.notes] == [other, before]
+    assert gitlab.writes == ["POST", "POST", "PUT", "PUT"]
+
+
+def test_the_note_of_a_typo_goes_once_it_is_mended_in_a_later_job(project, gitlab, branch):
+    project.run("builtin:reveiw", *REVIEW[1:], env={"CI_JOB_ID": "1"}, exits=2)
+    project.run(*HELLO, env={"CI_JOB_ID": "1"})
+    assert ["Failed" in note["body"] for note in gitlab.notes] == [True, False]
+    project.run(*REVIEW, env={"CI_JOB_ID": "2"})
+    assert ["2 findings" in note["body"] for note in gitlab.notes] == [True, False]
+
+
+def test_a_note_with_no_mark_of_its_job_is_still_found(project, gitlab):
+    gitlab.add(marker(" --prompt Hello") + "\n\nOld")
+    project.run(*HELLO)
+    assert gitlab.writes == ["PUT"]

@@ -167,7 +167,8 @@ class Publisher:
     def _post(self, review: Review) -> int:
         try:
             if self._merge_request:
-                done = self._merge_request.keep_note(self._marker, note.as_note(review, self._marker))
+                why_unstarted = "" if self._is_prepared else review.failures[0][1]
+                done = self._merge_request.keep_note(self._marker, note.as_note(review, self._marker), why_unstarted)
                 if not self._flags.quiet:
                     console.status(done)
         except ModelcacheError as error:

@@ -11,11 +11,13 @@ from modelcache.base.retries import TryAgain, with_retries
 from modelcache.base.urls import checked_header_value, split_base_url
 from modelcache.base.wording import option
 from modelcache.inputs.pipelines import read_pipeline
+from modelcache.reports.note import MARKER_START, UNSTARTED, in_doubt, job_mark, unstarted_mark
 from modelcache.upstream.transport import Response, Transport, TransportError
 
 _TIMEOUT = 30.0
 _RETRIES = 2
 _PAGE_SIZE, _MAX_PAGES = 100, 100
+_LEFT_ALONE = "left the merge request note alone, since this job is not for the latest commit"
 _REMEDIES = {
     401: "set GITLAB_TOKEN to an access token that has not expired; the job token cannot write notes",
     403: "give GITLAB_TOKEN the api scope and at least the Reporter role",
@@ -52,23 +54,33 @@ class MergeRequest:
         self._headers = {"private-token": token, "content-type": "application/json"}
         self._transport = Transport(env, extra_ca_file=env.get("CI_SERVER_TLS_CA_FILE"))
         self._commit = read_pipeline(env).head
+        self._job, self._unstarted = job_mark(env.get("CI_JOB_NAME", "")), unstarted_mark(env.get("CI_JOB_ID", ""))
         self._user = with_retries(lambda _: self._read("/user", dict)[0].get("id"), _RETRIES)
         with_retries(lambda _: self._read(f"{self._path}/notes?per_page=1", list), _RETRIES)
 
-    def keep_note(self, marker: str, body: str) -> str:
+    def keep_note(self, marker: str, body: str, why_unstarted: str = "") -> str:
         """Make `body` the one note of this user that starts with `marker`, and say what that took."""
+        body = marker + self._job + self._unstarted * bool(why_unstarted) + body.removeprefix(marker)
         # Every attempt looks again, so a post that arrived although its reply was lost is not repeated.
-        return with_retries(lambda _: self._keep_note(marker, body), _RETRIES)
+        return with_retries(lambda _: self._keep_note(marker, body, why_unstarted), _RETRIES)
 
-    def _keep_note(self, marker: str, body: str) -> str:
-        notes = {note["id"]: note["body"] for note in self._notes() if self._is_ours(note, marker)}
+    def _keep_note(self, marker: str, body: str, why_unstarted: str) -> str:
+        ours = {note["id"]: note["body"] for note in self._notes() if self._is_ours(note)}
+        notes = {number: text for number, text in ours.items() if text.startswith(marker)}
+        marks = {number: line for number, text in ours.items() if self._job in (line := text.partition("\n")[0])}
+        if not notes and why_unstarted and (answered := [number for number in marks if UNSTARTED not in marks[number]]):
+            return self._cast_doubt({number: ours[number] for number in answered}, why_unstarted)
+        # The note of an earlier job that could not start, perhaps under a misspelt name, gives way to this one.
+        notes = notes or {
+            number: ours[number] for number, line in marks.items() if UNSTARTED in line and self._unstarted not in line
+        }
         if not notes:
             self._send("POST", f"{self._path}/notes", body)
             return "posted the merge request note"
         first, *duplicates = sorted(notes)
         is_current = notes[first].strip() == body.strip()
         if (duplicates or not is_current) and self._has_moved_on():
-            return "left the merge request note alone, since this job is not for the latest commit"
+            return _LEFT_ALONE
         if not is_current:
             self._send("PUT", f"{self._path}/notes/{first}", body)
         for duplicate in duplicates:  # Two jobs that ran at once have each posted one.
@@ -76,13 +88,21 @@ class MergeRequest:
                 self._send("DELETE", f"{self._path}/notes/{duplicate}")
         return "the merge request note is up to date" if is_current else "updated the merge request note"
 
-    def _is_ours(self, note: Any, marker: str) -> bool:
+    def _cast_doubt(self, notes: Mapping[int, str], why: str) -> str:
+        if self._has_moved_on():
+            return _LEFT_ALONE
+        for number, text in notes.items():
+            if (body := in_doubt(text, why)) != text:
+                self._send("PUT", f"{self._path}/notes/{number}", body)
+        return "put the failure above this job's earlier notes on the merge request"
+
+    def _is_ours(self, note: Any) -> bool:
         """Anyone can copy the marker into a note of their own."""
         match note:
             case {"system": True}:
                 return False
             case {"id": int(), "body": str(body), "author": {"id": author}}:
-                return bool(author == self._user) and body.startswith(marker)
+                return bool(author == self._user) and body.startswith(MARKER_START)
         return False
 
     def _has_moved_on(self) -> bool:

@@ -12,6 +12,8 @@ from modelcache.reports.markdown import block, code, cut, quoted
 from modelcache.reports.review import Finding, Review
 
 MARKER_START = "<!-- modelcache "
+UNSTARTED = "<!-- unstarted "
+_IN_DOUBT = "### Failed: a later run of this job could not start, so what follows may be out of date"
 # In characters. At four bytes each, a note stays below the megabyte that GitLab and GitHub take.
 _MAX_NOTE, _MAX_ANSWER = 200_000, 50_000
 _MAX_REASONS = 50
@@ -22,6 +24,24 @@ _MAX_FAILED, _MAX_LEFT_OUT = 50, 5
 def marker(identity: str) -> str:
     """The hidden first line by which a prompt's note is found again."""
     return f"{MARKER_START}{digest(identity)[:32]} -->"
+
+
+def job_mark(job_name: str) -> str:
+    """Follows the marker, so that a run with a misspelt prompt or glob can still tell which notes may be its own."""
+    return f"<!-- job {digest(job_name)[:16]} -->"
+
+
+def unstarted_mark(job_id: str) -> str:
+    """Follows that, if the run failed before it had its inputs. Its marker may then be one that no later run has."""
+    return f"{UNSTARTED}{digest(job_id)[:16]} -->"
+
+
+def in_doubt(body: str, why: str) -> str:
+    """An earlier note, below a warning. Its text stays, since it may be the current one of another prompt."""
+    first_line, _, rest = body.partition("\n\n")
+    if rest.startswith(_IN_DOUBT):
+        rest = rest.split("\n\n", 2)[-1]
+    return f"{first_line}\n\n{_IN_DOUBT}\n\n**Reason:** {_short(why)}\n\n{rest}"
 
 
 def as_note(review: Review, first_line: str) -> str:
