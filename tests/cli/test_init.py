@@ -76,6 +76,21 @@ def test_refuses_a_name_that_is_not_plain(project, name):
     assert not list(project.path.iterdir())
 
 
+@pytest.mark.parametrize(
+    "pipeline, joins",
+    [
+        ("# To do\n", False),
+        ("---\nvariables:\n  A: b\n.hidden:\n  script: [make]\n", False),
+        ("test:unit:\n  script: [make]\n", True),
+        ('"my job": {script: [make]}', True),
+        ("include:\r\n- local: jobs.yml\r\n", True),
+    ],
+)
+def test_the_job_waits_for_a_pipeline_only_if_another_job_can_start_one(project, pipeline, joins):
+    project.write(".gitlab-ci.yml", pipeline)
+    assert ("stage: .post" in project.modelcache("init", "review").stdout) == joins
+
+
 def test_init_knows_every_shipped_prompt():
     assert set(BUILTIN_FLAGS) == {path.parent.name for path in SHIPPED}
 

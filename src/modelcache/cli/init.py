@@ -54,6 +54,7 @@ OTHER_RULES = """\
   rules:
     - if: $CI_PIPELINE_SOURCE # Any pipeline.
 """
+NOT_JOBS = {"default", "stages", "variables", "workflow", "image", "services", "cache", "before_script", "after_script"}
 # The empty first line lets it be appended to a file whose last line has no end.
 INSTRUCTIONS = """
 # Edit the prompt, set MODELCACHE_MODEL (such as openai/NAME) and the provider's API key, then run:
@@ -120,9 +121,20 @@ def _when(name: str) -> str:
     if name == "explain-failure":
         return JOINS_PIPELINES + FAILURE_RULES
     pipeline = os.path.join(project_root(), ".gitlab-ci.yml")
-    if not os.path.isfile(pipeline) or not os.path.getsize(pipeline):
+    if not _has_jobs(pipeline):
         return ""  # A first job has no pipeline to join. Without rules, it runs wherever later jobs without rules do.
     return JOINS_PIPELINES + (REVIEW_RULES if name == "review" else OTHER_RULES)
+
+
+def _has_jobs(path: str) -> bool:
+    """Or may have, through `include`."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, encoding="utf-8-sig", errors="replace") as stream:
+        keys = {
+            match[1] for line in stream if (match := re.match(r"""["']?([^\s#.:"'-][^"']*?)["']?:(?:\s|$)""", line))
+        }
+    return bool(keys - NOT_JOBS)
 
 
 def _create(path: str, text: str) -> bool:
