@@ -11,6 +11,7 @@ import click
 import pytest
 
 from modelcache.cli.main import modelcache
+from support.docs import as_pattern
 from support.project import REPOSITORY
 from support.translator import items_of
 
@@ -22,14 +23,14 @@ def blocks(page, *languages):
     return re.findall(rf"(?ms)^```(?:{'|'.join(languages)})\n(.*?)^```$", page.read_text(encoding="utf-8"))
 
 
-def as_pattern(line):
-    """`...` stands for any text, and any run of spaces for any other."""
-    return ".*".join(r"\s+".join(map(re.escape, re.split(r"\s+", piece))) for piece in line.strip().split("..."))
-
-
 @pytest.mark.parametrize(
     "transcript",
-    [pytest.param(block, id=f"{page.name}-{n}") for page in PAGES for n, block in enumerate(blocks(page, "console"))],
+    [
+        pytest.param(block, id=f"{page.name}-{n}")
+        for page in PAGES
+        if page.name != "tutorial.md"  # Its steps build on each other, and tests/real/test_tutorial.py follows them.
+        for n, block in enumerate(blocks(page, "console"))
+    ],
 )
 def test_a_transcript_prints_what_the_manual_shows(project, model, transcript):
     numbered = model.default
