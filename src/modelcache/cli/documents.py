@@ -38,7 +38,8 @@ class Documents:
             self._output.show(answers, {n: each.response for n, each in enumerate(answers) if not each.error})
         if self._outputs:
             self._tidy(self._outputs, answers)
-        for warning in (*secret_warnings(pieces := self.run.pieces), *exposures(pieces)):
+        pieces = self.run.pieces
+        for warning in dict.fromkeys((*secret_warnings(pieces), *exposures(pieces))):
             console.warn(warning)
         self.count_pieces()
         return answers

@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+from cache.test_pinned_keys import NOWHERE
 
 from modelcache import Client, UsageError
 from support.model_server import Response, completion
 from support.pages import shout
+from support.project import REPOSITORY
 from support.translator import answering, items_of, texts_of
 
 TRANSLATE = ("builtin:translate", "--var", "lang=German")
@@ -237,6 +239,12 @@ def test_one_changed_message_of_a_locale_file_is_one_question(project, model):
     assert json.loads((project.path / "de.json").read_text()) == translated
 
 
+def test_an_unanswered_message_is_not_named_by_its_secret(project):
+    project.write("a.po", 'msgid "Log in at postgres://app:x7Kq2mPz9w@db/app"\nmsgstr ""\n')
+    result = project.run(*TRANSLATE, "--input", "a.po", "--output", "de/a.po", "--offline", exits=5)
+    assert "no answer yet for line" in result.stderr and "x7Kq2mPz9w" not in result.stderr
+
+
 def test_a_bad_file_fails_alone(project):
     project.write("docs/broken.json", '{"a": ')
     assert "docs/broken.json" in project.run(*SITE, exits=2).stderr
@@ -303,3 +311,15 @@ def test_the_python_api_splits_and_shares_the_commands_entries(project, model):
         assert (page.hit, page.response, other.error.exit_code) == (True, TRANSLATED, 5)
         with pytest.raises(UsageError, match="split"):
             client.run(**ask, input=PAGE, split="rows")
+
+
+def test_an_output_folder_of_format_1(project, model):
+    """It has a correction and an added note. The files in formats/ are never edited."""
+    shutil.rmtree(project.path / "docs")
+    shutil.copytree(REPOSITORY / "tests/formats/manifest-1", project.path, dirs_exist_ok=True)
+    before = output(project), output(project, "app.json")
+    stderr = project.run(*SITE, "--offline", env=NOWHERE).stderr
+    assert "7 hits (7 from the output), 0 misses; 2 corrections kept" in stderr
+    edit(project, "docs/a.md", "First step", "A new step")
+    project.run(*SITE, "--offline", env=NOWHERE, exits=5)
+    assert (output(project), output(project, "app.json")) == (before[0].replace("FIRST STEP", "A new step"), before[1])

@@ -179,7 +179,7 @@ class DocumentRun:
             if not page or page.is_unrecorded or not (is_postponed or len(failed) < len(pieces)):
                 return outcome._replace(reply=None, error=error)
             fitted = [page.earlier[position] if text is None else text for position, text in enumerate(fitted)]
-            names = some_of([_name(file.document, position) for position in failed])
+            names = some_of([_name(file, position) for position in failed])
             outcome = outcome._replace(error=type(error)(f"no answer yet for {names}: {error}"))
         try:
             text = page.finish(fitted) if page else with_answers(file.document, fitted)
@@ -209,6 +209,9 @@ def _fitted(document: Document, position: int, piece: Answer) -> str | None:
     return Keyed(text, outcome.key) if outcome.route and not question.policy.uncacheable else text
 
 
-def _name(document: Document, position: int) -> str:
-    piece = document.pieces[position]
-    return piece.name or f"line {document.text.count(chr(10), 0, piece.start) + 1}"
+def _name(file: _File, position: int) -> str:
+    """In a PO file a message's name is its text, which is not masked."""
+    piece = file.document.pieces[position]
+    if piece.name and not file.may_hold_secrets:
+        return piece.name
+    return f"line {file.document.text.count(chr(10), 0, piece.start) + 1}"

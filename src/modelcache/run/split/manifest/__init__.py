@@ -2,47 +2,44 @@
 
 A page's new records are appended before the page is written, and `save` forgets the old ones once the page is there.
 A run that is killed in between leaves both, and the next run sees from the page which are right.
+
+An output that has changed, or whose source has, takes three steps: `reading` finds each record in it, `placing` carries
+those over to today's source, and `writing` puts the new page together. `page` leads one page through them.
 """
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, partial
 
 from modelcache.base.errors import UsageError
-from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends, write_atomically
+from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends
 from modelcache.inputs.split.document import Document
 from modelcache.masking.secrets import SecretScanner
+from modelcache.run.split.manifest.file import FILE_NAME, ManifestFile, updating
 from modelcache.run.split.manifest.page import Page
-from modelcache.run.split.manifest.records import FIRST_LINE, Pages, Record, Version, as_written, formatted, parse
+from modelcache.run.split.manifest.records import Pages, Record, Version, as_written
 from modelcache.run.split.manifest.writing import Dropped
 
 __all__ = ["FILE_NAME", "Dropped", "Manifest", "Page", "copies_among"]
 
-FILE_NAME = ".modelcache-manifest"
 _CONFLICT = re.compile(r"(?m)^(?:<{7}|>{7}) ")
 
 
 class Manifest:
     def __init__(self, folder: str) -> None:
-        self._folder = os.path.realpath(folder)
-        self._path = os.path.join(folder, FILE_NAME)
-        self._pages: Pages = {}
-        self._text = ""
-        self._seen: tuple[int, ...] = ()
+        self._as_given, self._folder, self._file = folder, os.path.realpath(folder), ManifestFile(folder)
         # This run's pages: their sources, and what `finish` gave for them.
         self._sources: dict[str, str] = {}
         self._finished: dict[str, tuple[Version, str]] = {}
         self._forgotten: set[str] = set()
         # By folder. A run for one page and a run for all pages have different output folders.
         self._others: dict[str, Manifest | None] = {self._folder: None}
-        if os.path.islink(self._path):
-            raise UsageError(f"{self._path} is a link; it must be an ordinary file")
-        if os.path.exists(self._path):
-            with self._locked():
-                self._load()
+
+    @property
+    def _pages(self) -> Pages:
+        return self._file.pages
 
     def page(
         self,
@@ -55,7 +52,7 @@ class Manifest:
     ) -> Page:
         """`name` is the output's path below the folder. `keys` are by route, and `read` splits an output's text."""
         name = name.replace(os.sep, "/")
-        path = os.path.join(os.path.dirname(self._path), name)
+        path = os.path.join(self._as_given, name)
         if name not in self._pages and os.path.isfile(path):
             for other, other_name in _knowing(os.path.realpath(path), self._others):
                 return other.page(other_name, source_path, document, keys, read, may_hold_secrets)
@@ -67,9 +64,7 @@ class Manifest:
         versions = self._pages.get(name, [])
         if text is not None and len(versions) == 1 and page.take_untouched(versions[0].records(), text):
             return page
-        if self._status() != self._seen:  # Another run may have written this page since.
-            with self._locked():
-                self._load()
+        self._file.catch_up()  # Another run may have written this page since.
         versions = self._pages.get(name, [])
         if not versions and (old_name := self._renamed_from(page)):
             versions = self._pages[old_name]
@@ -93,7 +88,7 @@ class Manifest:
                 continue
             path, text = os.path.join(self._folder, name), self._own_text(name)
             if text is not None and any(as_written(version.records(), text) for version in self._pages.get(name, [])):
-                with self._writing(path):
+                with updating(path):
                     os.unlink(path)
                 with suppress(OSError):
                     while (path := os.path.dirname(path)) != self._folder:
@@ -111,20 +106,13 @@ class Manifest:
             other.save()
         if not (self._finished or self._forgotten):
             return
-        with self._locked():
-            self._load()
+        with self._file.editing() as pages:
             for name, (version, text) in self._finished.items():
-                versions = self._pages.get(name, [])
-                if versions != [version] and _text_if_any(os.path.join(self._folder, name)) == with_plain_line_ends(
-                    text
-                ):
-                    self._pages[name] = [version]
-            self._pages = {name: versions for name, versions in self._pages.items() if name not in self._forgotten}
-            if (text := formatted(self._pages)) != self._text:
-                write_atomically(
-                    self._path, text.encode(), os.stat(self._path).st_mode & 0o777 if self._text else 0o666
-                )
-                self._text, self._seen = text, self._status()
+                path = os.path.join(self._folder, name)
+                if pages.get(name) != [version] and _text_if_any(path) == with_plain_line_ends(text):
+                    pages[name] = [version]
+            for name in self._forgotten:
+                pages.pop(name, None)
 
     def source_of(self, name: str) -> str | None:
         versions = self._pages.get(name)
@@ -133,54 +121,8 @@ class Manifest:
     def _note(self, name: str, records: list[Record], text: str) -> None:
         version = Version(self._sources[name], tuple(record.line() for record in records))
         self._finished[name] = version, text
-        if version in self._pages.get(name, []):
-            return
-        with self._locked(), open(self._path, "ab", buffering=0) as file:
-            is_current, size = self._status() == self._seen or not file.tell(), file.tell()
-            data = ("\n" if size else FIRST_LINE) + version.text(name)
-            if file.write(data.encode()) < len(data):
-                file.truncate(size)
-                raise UsageError(f"cannot write {self._path}: the disk is full")
-            if is_current:
-                self._pages.setdefault(name, []).append(version)
-                self._text, self._seen = self._text + data, self._status()
-
-    def _load(self) -> None:
-        if (status := self._status()) != self._seen:
-            with open(self._path, "rb") if status else open(os.devnull, "rb") as file:
-                self._text = with_plain_line_ends(file.read().decode(errors="replace"))
-            self._pages, self._seen = parse(self._text, self._path), status
-
-    def _status(self) -> tuple[int, ...]:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            status = os.stat(self._path)
-            return status.st_ino, status.st_size, status.st_mtime_ns
-        return ()
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """The folder itself is locked, so that no lock file is left in it to be committed."""
-        with self._writing(self._path):
-            os.makedirs(self._folder, exist_ok=True)
-            if sys.platform == "win32":
-                yield
-                return
-            import fcntl
-
-            descriptor = os.open(self._folder, os.O_RDONLY)
-            try:
-                with suppress(OSError):  # Some network file systems have no locks.
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
-                yield
-            finally:
-                os.close(descriptor)
-
-    @contextmanager
-    def _writing(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UsageError(f"cannot update {path}: {error.strerror}") from None
+        if version not in self._pages.get(name, []):
+            self._file.append(name, version)
 
     def _from_folder(self, path: str) -> str:
         path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
