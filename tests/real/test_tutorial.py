@@ -54,7 +54,9 @@ def test_the_tutorial(project, model, tmp_path_factory):
     check_schema(project.path / ".gitlab-ci.yml")
     pipeline = Pipeline(project)
     project.git("remote", "set-url", "origin", f"file://{project.path}")
-    variables = {"MODELCACHE_PACKAGE": package, "OPENAI_API_KEY": "KEY"}
+    # To save two more installs, the job runs the reader's copy. test_component.py tests the job's own install.
+    project.env["PATH"] += f"{os.pathsep}{project.path.parent / 'modelcache-env' / 'bin'}"
+    variables = {"MODELCACHE_PACKAGE": "--help", "OPENAI_API_KEY": "KEY"}
     assert "0 hits, 2 misses" in pipeline.run("modelcache-review", variables=variables)
     (retry,) = examples("tutorial.md", "text")
     assert shows(pipeline.run("modelcache-review", variables=variables), retry)
