@@ -2,8 +2,6 @@
 
 import io
 import re
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,6 +15,7 @@ from modelcache.cache.remotes import FILE_NAME, MAX_FILE_BYTES
 from modelcache.cache.remotes.git import objects
 from modelcache.cache.remotes.git.environment import REMOTE
 from modelcache.cache.remotes.git.program import GitError, Program
+from modelcache.cache.remotes.git.scratch import Scratch
 
 REFS = "refs/modelcache/"
 # Each transfer leaves files that slow the next, so a clone in long use starts again.
@@ -40,8 +39,7 @@ class Clone:
         self.tips: dict[str, str] = {}
         self.listed_at = 0.0
         self._git = git
-        # Not a TemporaryDirectory, which at exit would go before the last push, and with any forked child.
-        self._scratch: str | None = None
+        self._scratch: Scratch | None = None
         self._folders: dict[str, Folder] = {}
         self._partial = True
         self._transfers = self._unsent_bytes = 0
@@ -68,7 +66,7 @@ class Clone:
 
     def discard(self) -> None:
         if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch.remove()
         self._scratch, self._folders = None, {}
         self.listed_at = self._transfers = self._unsent_bytes = 0
 
@@ -160,12 +158,12 @@ class Clone:
     def _path(self) -> Path:
         if not self._scratch:
             # Not `git init`, which would follow the user's templates and formats.
-            self._scratch = tempfile.mkdtemp(prefix="modelcache-git-")
+            self._scratch = Scratch()
             for folder in ("objects/pack", "refs"):
-                Path(self._scratch, folder).mkdir(parents=True)
-            Path(self._scratch, "HEAD").write_text("ref: refs/heads/unused\n")
-            Path(self._scratch, "config").write_text("[core]\nrepositoryFormatVersion = 0\nbare = true\n")
-        return Path(self._scratch)
+                (self._scratch.path / folder).mkdir(parents=True)
+            (self._scratch.path / "HEAD").write_text("ref: refs/heads/unused\n")
+            (self._scratch.path / "config").write_text("[core]\nrepositoryFormatVersion = 0\nbare = true\n")
+        return self._scratch.path
 
     def _folder(self, name: str) -> Folder:
         return self._folders.get(name, Folder()) if name in self.tips else Folder()
