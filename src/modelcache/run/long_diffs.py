@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from heapq import heappop, heappush
 
 from modelcache.base import jsontext
 from modelcache.base.errors import TooLongError, gravest
@@ -11,30 +10,37 @@ from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item, Value
 from modelcache.masking.labels import NumberedFile
 from modelcache.run.answer import Answer
+from modelcache.run.file_parts import as_part
 from modelcache.run.question import Question
 from modelcache.run.runner import Run
 
-# It also keeps a part's key apart from that of a whole change with the same lines.
-_NOTE = "This is one part of the file's change. The other parts are reviewed apart."
-# How far a miss is cut to see whether an earlier run has answered parts of it.
-_LEAST_CUT, _MOST_CUTS = 1000, 32
+# A miss is cut down to this size, to see whether an earlier run has answered parts of it.
+_LEAST_CUT = 1000
+# Under a limit, one call in this many is tried at a time. The rest are kept for the halves of those that are refused.
+_CAUTION = 8
 
 
 class _Part:
     def __init__(self, values: Mapping[str, Value], answer: Answer) -> None:
         self.values, self.answer = values, answer
         self.halves: list[_Part] = []
+        self.is_searched = False
 
     @property
     def leaves(self) -> list["_Part"]:
         return [leaf for half in self.halves for leaf in half.leaves] or [self]
 
-    def drop_unanswered(self) -> bool:
-        """Undo the cuts below which nothing is answered, and say if anything is."""
-        answered = [half.drop_unanswered() for half in self.halves]
-        if self.answer.hit or not any(answered):
+    @property
+    def is_wanted(self) -> bool:
+        return self.answer.outcome.needs_call
+
+    def drop_unanswered(self) -> tuple[bool, bool]:
+        """Undo the cuts that lead to nothing better. Gives whether there is a hit, and whether there is any entry."""
+        own = self.answer.hit, self.answer.hit or self.answer.outcome.created_at is not None
+        below = max((half.drop_unanswered() for half in self.halves), default=own)
+        if own >= below:
             self.halves = []
-        return self.answer.hit or bool(self.halves)
+        return max(own, below)
 
 
 class FileReview:
@@ -50,7 +56,7 @@ class FileReview:
         self._shared, items = self._run.maker.share(variables), list(items)
         self._run.lookup(variables, items)
         self._files = [_Part(item.read(), answer) for item, answer in zip(items, self._run.answers, strict=True)]
-        self._find_parts([file for file in self._files if file.answer.outcome.needs_call])
+        self._find_parts()
 
     @property
     def misses(self) -> Sized:
@@ -65,38 +71,52 @@ class FileReview:
     def answer(self, on_progress: Callable[[int], None]) -> None:
         try:
             while self._run.misses:
-                self._run.ask(on_progress)
-                refused = [part for part in self._take_answers() if isinstance(part.answer.error, TooLongError)]
-                self._find_parts([half for part in refused for half in self._cut(part)], are_looked_up=False)
+                self._ask(on_progress)
+                refused = [part for part in self._parts if isinstance(part.answer.error, TooLongError)]
+                self._look_up([half for part in refused for half in self._cut(part)])
+                self._find_parts()
         finally:
             self._run.count()
-        self._take_answers()
+
+    @property
+    def _parts(self) -> list[_Part]:
+        return [part for file in self._files for part in file.leaves]
+
+    def _ask(self, on_progress: Callable[[int], None]) -> None:
+        """Under a limit, parts go a few at a time and in order. Or refusals could take every call of every run."""
+        parts, run = self._parts, self._run
+        if calls_left := run.context.budget.calls_left:
+            waiting = [part for file in self._files if file.halves for part in file.leaves if part.is_wanted]
+            later = set(waiting[max(calls_left // _CAUTION, 1) :])
+            parts = [part for part in parts if part not in later]
+        run.answers = [part.answer for part in parts]
+        run.ask(on_progress)
+        for part, answer in zip(parts, run.answers, strict=True):
+            part.answer = answer
+
+    def _find_parts(self) -> None:
+        """Where parts of a miss have entries, it was too long before, and is not tried whole again."""
+        while misses := [part for part in self._parts if part.is_wanted and not part.is_searched]:
+            self._look_up([part for miss in misses for part in self._cut_ends(miss)])
+            for miss in misses:
+                miss.is_searched = True
+                miss.drop_unanswered()
+        self._run.answers = [part.answer for part in self._parts]
         self.answers = [_merged(file) for file in self._files]
 
-    def _take_answers(self) -> list[_Part]:
-        parts = [part for file in self._files for part in file.leaves]
-        for part, answer in zip(parts, self._run.answers, strict=True):
-            part.answer = answer
-        return parts
-
-    def _find_parts(self, misses: list[_Part], are_looked_up: bool = True) -> None:
-        """Where parts of a miss are answered, it was too long before, and is not tried whole again."""
-        parts = [*([] if are_looked_up else misses), *(part for miss in misses for part in self._cut_down(miss))]
+    def _look_up(self, parts: list[_Part]) -> None:
         if questions := [question for part in parts if (question := part.answer.question)]:
             for part, question, outcome in zip(parts, questions, self.backend.lookup(questions), strict=True):
                 part.answer = Answer(question, outcome)
-        for miss in misses:
-            miss.drop_unanswered()
-        self._run.answers = [part.answer for file in self._files for part in file.leaves]
-        self.answers = [_merged(file) for file in self._files]
 
-    def _cut_down(self, whole: _Part) -> list[_Part]:
+    def _cut_ends(self, whole: _Part) -> list[_Part]:
+        """Every miss pays for this, so it cuts only towards the two ends. One entry there leads to the rest."""
         parts: list[_Part] = []
-        largest = [(-_size(whole), 0, whole)]
-        while largest and -largest[0][0] > _LEAST_CUT and len(parts) < 2 * _MOST_CUTS:
-            for half in self._cut(heappop(largest)[2]):
-                parts.append(half)
-                heappush(largest, (-_size(half), len(parts), half))
+        for end in (0, -1):
+            part = whole
+            while _size(part) > _LEAST_CUT and (part.halves or self._cut(part)):
+                parts += [half for half in part.halves if half not in parts]
+                part = part.halves[end]
         return parts
 
     def _cut(self, part: _Part) -> list[_Part]:
@@ -106,8 +126,7 @@ class FileReview:
         file: NumberedFile = files[0]
         for number, half in enumerate(cut_in_two(file) or (), 1):
             values, item = {**part.values, name: [half]}, f"{part.answer.item} /{number}"
-            question = self._run.maker.make(self._shared, item, values)
-            question = question._replace(notes=(*question.notes, _NOTE))
+            question = as_part(self._run.maker.make(self._shared, item, values))
             part.halves.append(_Part(values, Answer(question, part.answer.outcome._replace(item=item))))
         return part.halves
 
@@ -123,8 +142,9 @@ def _merged(file: _Part) -> Answer:
     question, outcome = file.answer
     answers = [part.answer for part in file.leaves]
     miss = next((each.outcome.miss for each in answers if each.outcome.miss), None)
-    if miss:
-        miss = (outcome.miss or miss)._replace(detail=f"{(outcome.miss or miss).detail}; in {len(answers)} parts")
+    if miss:  # The whole file's reason is the better one, unless a part's is about an entry.
+        miss = outcome.miss if outcome.miss and miss.reason in ("new", "changed") else miss
+        miss = miss._replace(detail=f"{miss.detail}; in {len(answers)} parts")
     routes = ",".join(dict.fromkeys(each.model for each in answers if each.model))
     outcome = outcome._replace(miss=miss, error=None, route=routes)
     if errors := {each.error.exit_code: each.error for each in answers if each.error}:

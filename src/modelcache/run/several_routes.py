@@ -1,6 +1,7 @@
 """The backend for a list of routes, which has a backend for each."""
 
 import math
+import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from modelcache.base.errors import ModelcacheError
@@ -10,11 +11,19 @@ from modelcache.run.context import Backend, Batch
 from modelcache.run.question import Question
 from modelcache.run.routes import Standing, all_failed, clearest, is_routes_fault
 
+# The seconds within which a route that is used up says so.
+_REFUSAL_SECONDS = 2.0
+
 
 class SeveralRoutes:
     def __init__(self, backends: Mapping[str, Backend], warn: Callable[[str], None]) -> None:
         self._backends, self._warn, self._standing = backends, warn, Standing(math.inf)
-        self._first = next(iter(backends))
+        self._first, *later = backends
+        for name in later:
+            if follow := getattr(backends[name], "follow", None):  # Only a gate's backends have packs to agree on.
+                follow(backends[self._first])
+        # By route: set when its first call has ended.
+        self._first_calls: dict[str, threading.Event] = {}
         # By the question's `id`: what each route's lookup gave, up to the first hit. An `id` that is used again is
         # looked up again first, so this stays about as large as the most questions that were alive at once.
         self._found: dict[int, dict[str, Outcome]] = {}
@@ -69,6 +78,17 @@ class SeveralRoutes:
             backend.record([outcome for outcome in outcomes if (outcome.route or self._first) == name])
 
     def _ask(self, name: str, batch: Batch) -> list[Outcome]:
+        """A route's first call has a head start. Or under a limit, refusals could take every call of every run."""
+        first_call = self._first_calls.setdefault(name, own_call := threading.Event())
+        if first_call is not own_call and name != [*self._backends][-1]:
+            first_call.wait(_REFUSAL_SECONDS)
+            first_call.set()
+        try:
+            return self._ask_now(name, batch)
+        finally:
+            own_call.set()
+
+    def _ask_now(self, name: str, batch: Batch) -> list[Outcome]:
         if error := self._standing.why_not(name):
             return [miss._replace(error=error) for _, miss in batch]
         outcomes = self._backends[name].answer([(question, self._found[id(question)][name]) for question, _ in batch])

@@ -37,6 +37,11 @@ class GateOrDirect:
         self._direct: DirectBackend | None = None
         self._local_keys: set[str] = set()
 
+    def follow(self, first: "GateOrDirect") -> None:
+        """Be a later route of the same list."""
+        if not isinstance(self._gate, GateClient) and not isinstance(first._gate, GateClient):
+            self._gate.follow(first._gate)
+
     def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         return self._either(self._gate.keys, lambda asked: self._local().keys(asked), questions)
 

@@ -11,6 +11,7 @@ from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.run.context import Batch, Context, Packing
 from modelcache.run.direct import OwnCache
+from modelcache.run.file_parts import is_part
 from modelcache.run.pack_plans import plan_packs
 from modelcache.run.packing import pack, unpack
 from modelcache.run.piece_requests import PieceRequests
@@ -20,6 +21,9 @@ from modelcache.run.via_gate.client import GateClient
 from modelcache.run.via_gate.connection import OutageError
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
 
+# What tells questions apart on any route.
+_Name = tuple[str, str, str]
+
 
 class GatePacks(OwnCache):
     """Each method raises OutageError when the gate is down."""
@@ -27,41 +31,39 @@ class GatePacks(OwnCache):
     def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing) -> None:
         super().__init__(context, prompt, PieceRequests(self._whole_request), packing)
         self._gate, self._model, self._how = GateClient(context, model), model or DEFAULT_MODEL, packing
-        # By key: the first key of the pack that it was looked up in, and is to be asked in.
-        self._packs: dict[str, str] = {}
+        # For each question, the number of the pack that it was looked up in, and is to be asked in.
+        self._packs: dict[_Name, int] = {}
+        self._is_follower = False
+
+    def follow(self, first: "GatePacks") -> None:
+        """What the first route cannot answer comes here in its packs, so those are the ones to look for."""
+        self._packs, self._is_follower = first._packs, True
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """What the job's cache lacks may be in a pack that another runner has asked."""
         outcomes = super().lookup(questions)
         if earlier:
             return outcomes
-        firsts: dict[str, int] = {}
-        for position, outcome in enumerate(outcomes):
+        firsts: dict[str, tuple[Question, Outcome]] = {}
+        for question, outcome in zip(questions, outcomes, strict=True):
             if outcome.needs_call:
-                firsts.setdefault(outcome.key, position)
-        missed = [*firsts.values()]
-        plans = plan_packs([questions[position] for position in missed], self._how, is_stable=True)
-        packs = [[missed[n] for n in plan] for plan in plans]
-        self._packs = {outcomes[position].key: outcomes[each[0]].key for each in packs for position in each}
-        hits: dict[str, Outcome] = {}
-        batches = [[(questions[position], outcomes[position]) for position in each] for each in packs]
-        while batches:
-            asked = [pack([question for question, _ in batch]) for batch in batches]
-            found = self._gate.look_up(asked, is_counted=not self._context.is_dry_run)
-            for batch, whole in zip(batches, found, strict=True):
-                hits |= self._adopt(batch, whole) if whole.hit else {}
-            # What a pack answered badly, an earlier runner may have asked again.
-            rests = ([each for each in batch if each[1].key not in hits] for batch in batches)
-            batches = [rest for rest, batch in zip(rests, batches, strict=True) if 0 < len(rest) < len(batch)]
+                firsts.setdefault(outcome.key, (question, outcome))
+        misses = [*firsts.values()]
+        # The parts of a long file go alone: which of them are wanted is only known after this lookup.
+        if not self._is_follower and (packed := [question for question, _ in misses if not is_part(question)]):
+            plans = plan_packs(packed, self._how, is_stable=True)
+            self._packs.clear()
+            self._packs.update((_name(packed[n]), number) for number, plan in enumerate(plans) for n in plan)
+        hits = self._search([[misses[n] for n in plan] for plan in self.plan(misses)])
         return [_or_hit(question, each, hits.get(each.key)) for question, each in zip(questions, outcomes, strict=True)]
 
     def tariff(self, question: Question) -> Tariff:
         return self._gate.tariff(question)
 
     def plan(self, misses: Batch) -> list[list[int]]:
-        packs: dict[object, list[int]] = {}
-        for position, (_, miss) in enumerate(misses):
-            packs.setdefault(self._packs.get(miss.key, position), []).append(position)
+        packs: dict[int, list[int]] = {}
+        for position, (question, _) in enumerate(misses):
+            packs.setdefault(self._packs.get(_name(question), -1 - position), []).append(position)
         return [*packs.values()]
 
     def answer(self, batch: Batch) -> list[Outcome]:
@@ -69,6 +71,30 @@ class GatePacks(OwnCache):
         if outage := next((each.error for each in outcomes if isinstance(each.error, OutageError)), None):
             raise outage
         return outcomes
+
+    def _search(self, batches: Sequence[Batch]) -> dict[str, Outcome]:
+        """The hits, by key, in these packs and in the smaller ones that an earlier runner may have made of them."""
+        hits: dict[str, Outcome] = {}
+        while batches:
+            rests, missed = [], []
+            for batch, whole in zip(batches, self._look_up(batches, not self._context.is_dry_run), strict=True):
+                hits |= self._adopt(batch, whole) if whole.hit else {}
+                # What a pack answered badly, an earlier runner may have asked again.
+                if 0 < len(rest := [each for each in batch if each[1].key not in hits]) < len(batch):
+                    rests.append(rest)
+                elif not whole.hit:
+                    missed.append(batch)
+            # A pack that was too much was halved, until its first items were answered.
+            starts = [_halvings(batch) for batch in missed]
+            found = iter(self._look_up([half for halves in starts for half in halves], is_counted=False))
+            batches = [
+                *rests,
+                *(half for halves in starts if sum(next(found).hit for _ in halves) for half in halves[:2]),
+            ]
+        return hits
+
+    def _look_up(self, batches: Sequence[Batch], is_counted: bool) -> list[Outcome]:
+        return self._gate.look_up([pack([question for question, _ in batch]) for batch in batches], is_counted)
 
     def _adopt(self, batch: Batch, whole: Outcome) -> dict[str, Outcome]:
         """The pack's good answers as hits, by key."""
@@ -98,6 +124,16 @@ class GatePacks(OwnCache):
         route_id = part_digest([gate, self._model])[-16:]
         route = Route(self._model, "", "", "", gate, "", False, "", {}, {}, "", "")
         return Request(route, gate, {}, {}, context, key, route_id, parts.copy, prompt_name=prompt.name)
+
+
+def _name(question: Question) -> _Name:
+    return question.full_system, question.text, question.about
+
+
+def _halvings(batch: Batch) -> list[Batch]:
+    """Its halves as `ask_together` makes them, then those of the first half, and so on."""
+    middle = len(batch) // 2
+    return [batch[:middle], batch[middle:], *_halvings(batch[:middle])] if middle else []
 
 
 def _or_hit(question: Question, miss: Outcome, hit: Outcome | None) -> Outcome:
