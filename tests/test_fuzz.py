@@ -12,6 +12,7 @@ from modelcache.base.reply import Reply
 from modelcache.base.units import parse_duration, parse_size
 from modelcache.cache.entry import BadEntryError, Entry, decode_entry
 from modelcache.inputs.diff import read_patch
+from support.searching import damaged
 
 PATCH = b"""diff --git a/old.py b/new.py
 similarity index 80%
@@ -38,16 +39,6 @@ Binary files /dev/null and "b/caf\\303\\251.png" differ
 ENTRY = Entry("a" * 64, 1798883385.5, 60.0, "p.json", "openai/m", Reply({"answer": "é"}, "m-1", 3, 4, 0.5), {"k": "1"})
 
 
-@st.composite
-def damaged(draw, data):
-    """The data after a few cuts, insertions and moves."""
-    for _ in range(draw(st.integers(1, 4))):
-        start, other = draw(st.integers(0, len(data))), draw(st.integers(0, len(data)))
-        piece = draw(st.binary(max_size=3) | st.sampled_from([data[other : other + 30], b"\n", b'"', b"\\", b"9" * 30]))
-        data = data[:start] + piece + data[start + draw(st.sampled_from([0, 1, 2, 12, 1000])) :]
-    return data
-
-
 @given(damaged(PATCH))
 def test_patches(data):
     with suppress(UsageError):
@@ -59,7 +50,7 @@ def test_patches(data):
 @given(damaged(ENTRY.encode()))
 def test_entries(data):
     with suppress(BadEntryError):
-        assert decode_entry(data, ENTRY.key) == ENTRY
+        assert decode_entry(data, ENTRY.key).encode() == ENTRY.encode()
 
 
 @given(st.text("0123456789.-+_ einfsmhdKMGB²٣") | st.text(), st.sampled_from([parse_duration, parse_size]))
