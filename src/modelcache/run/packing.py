@@ -19,7 +19,7 @@ _PLACES = "Context only, not part of any answer:"
 def pack(questions: Sequence[Question]) -> Question:
     """One question that asks them all, to be sent and never checked. A lone one stays itself, with its context."""
     if len(questions) == 1:
-        return questions[0]._replace(notes=(*questions[0].notes, *_places({"the message": questions[0]})))
+        return questions[0]._replace(notes=(*questions[0].notes, *_place(questions[0])))
     fence = "==="
     while any(f"{fence} item" in question.text for question in questions):
         fence += fence  # An item's own text must not be able to pose as the start of another.
@@ -71,6 +71,14 @@ def _unless_slipped(parts: list[Reply | ContractError], questions: Sequence[Ques
 
 def _names(questions: Sequence[Question]) -> list[str]:
     return [f"item{number}" for number in range(1, len(questions) + 1)]
+
+
+def _place(question: Question) -> tuple[str, ...]:
+    """In sentences, since a small model gives a note that looks like a field back as its answer."""
+    above = " > ".join(jsontext.dumps(each) for each in question.context if each != question.copy_of)
+    facts = [f"stands under {above}"] if above else []
+    facts += [f"is described as {jsontext.dumps(question.about)}"] if question.about else []
+    return (f"The user's message {' and '.join(facts)}, which is context and no part of the answer.",) if facts else ()
 
 
 def _places(named: dict[str, Question]) -> tuple[str, ...]:

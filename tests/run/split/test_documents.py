@@ -146,6 +146,13 @@ def test_answers_that_slipped_to_other_items_are_asked_again(project, model):
     assert asked(model, 1) == texts[1:3]
 
 
+def test_a_remark_on_a_short_piece_is_rejected_and_quotes_around_it_are_dropped(project, model):
+    replies = iter(['"Usage" translates to "Nutzung" in German.', '"Nutzung"'])
+    model.default = lambda _request: next(replies)
+    assert project.run(*TRANSLATE, "--split", "markdown", stdin="# Usage\n").stdout == "# Nutzung\n"
+    assert "stands under" not in model.requests[0].system
+
+
 def test_a_page_stays_when_the_calls_run_out(project, model):
     project.run(*SITE)
     shutil.rmtree(project.path / "de")

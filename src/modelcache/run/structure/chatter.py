@@ -3,6 +3,8 @@
 import re
 
 _FENCED = re.compile(r"(`{3,}+|~{3,}+|\"{3}|'{3})[\w -]*+\n(.*\n)[ \t]*+\1", re.DOTALL)
+_QUOTED = re.compile(r'\s*+"([^"\s][^"\n]*+)"\s*+')
+_QUOTE = re.compile(r"""["'«»\u2018-\u201f\u2039「『]""")
 # "I cannot", in the languages in which models mostly refuse.
 _UNABLE = re.compile(
     r"\bI(?:['\u2019]m| am)? (?:can(?:['\u2019]t|not| not)|won['\u2019]t|will not|unable|not able|must decline)"
@@ -44,7 +46,9 @@ _START = 300
 
 
 def unfenced(reply: str, source: str) -> str:
-    """The reply without a code fence or triple quotes around all of it, unless the source starts with such too."""
+    """The reply without a code fence or quotes around all of it, unless the source has such too."""
+    if (quoted := _QUOTED.fullmatch(reply)) and not _QUOTE.search(source):
+        return quoted[1]
     fenced = _FENCED.fullmatch(reply.strip())
     return fenced[2] if fenced and not source.lstrip().startswith(("```", "~~~", fenced[1])) else reply
 
@@ -64,6 +68,10 @@ def remark(reply: str, source: str) -> str:
     """Words to the user that have no counterpart in the source, or "". A page may have the same words of its own."""
     if len(omissions := _OMISSION.findall(reply)) > len(_OMISSION.findall(source)):
         return str(omissions[-1])
+    # Such as `"Usage" translates to "Utilisation" in French.` A source without spaces has no count of words.
+    is_wordy = source.isascii() and len(reply.split()) > 2 * len(source.split()) + 2
+    if is_wordy and _TRANSLATION.search(reply) and not _TRANSLATION.search(source):
+        return reply
     for end, courtesy, separator in ((0, _GREETING, _CLAUSE_END), (-1, _FAREWELL, _SENTENCE_END)):
         new, old = (re.split(r"\n\s*\n", text.strip())[end] for text in (reply, source))
         said, shown = ([part for part in re.split(separator, text) if part] for text in (new, old))
