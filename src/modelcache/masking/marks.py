@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate, pairwise
 
 SECRET_START = "[secret:"
 VOLATILE_START = "[volatile:"
@@ -39,6 +40,16 @@ def marks_in(texts: Iterable[str], label_prefix: str = "") -> set[str]:
                 found.update([label_prefix + number for number in match.groups() if number] or [match[0].lower()])
             found.update(re.findall(r"\[(?:secret|volatile):[\w#-]*\]?", text.lower(), re.ASCII))
     return found
+
+
+def with_whole_placeholders(pieces: list[str]) -> list[str]:
+    """The same text in as many pieces. A placeholder that they cut goes to the piece in which it ends."""
+    if len(pieces) < 2:
+        return pieces
+    text = "".join(pieces)
+    starts = {at: match.start() for match in pattern().finditer(text) for at in range(*match.span())}
+    borders = [starts.get(at, at) for at in accumulate(map(len, pieces), initial=0)]
+    return [text[start:end] for start, end in pairwise(borders)]
 
 
 def count_placeholders(text: str) -> Counter[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ContractError, UsageError
@@ -20,7 +20,7 @@ _PRECEDENCE = (SECRET, VOLATILE, EMAIL)
 # Two of these are equal in one run and differ in the next, which must not change the numbering.
 _NUMBERED_PER_OCCURRENCE = ("duration", "timestamp")
 
-_Found = tuple[int, int, str, str]  # start, end, group, kind
+Found = tuple[int, int, str, str]  # start, end, group, kind
 
 
 class AddedValue(NamedTuple):
@@ -34,6 +34,8 @@ class AddedValue(NamedTuple):
 
 class Placeholders:
     """The placeholders of one request. `secrets` and `emails` are the prompt file's fields."""
+
+    _numbers_after = 0
 
     def __init__(
         self,
@@ -53,17 +55,17 @@ class Placeholders:
         # Text of the input that looks like a placeholder, and so is never given out as one.
         self._lookalikes: set[str] = set()
 
-    def fork(self) -> "Placeholders":
+    def fork(self) -> Self:
         """A table that goes on from here, so that the items of a fan-out share only what they have in common."""
-        fork = Placeholders(self._scanner, self._patterns, self._secrets, self._emails)
+        fork = type(self)(self._scanner, self._patterns, self._secrets, self._emails)
         fork.sends_email, fork.counts, fork._originals = self.sends_email, self.counts.copy(), self._originals.copy()
         fork._given, fork._lookalikes = self._given.copy(), self._lookalikes.copy()
         return fork
 
-    def mask(self, text: str, source: str, *, is_input: bool = True) -> str:
-        """Volatile patterns apply to inputs only. `source` names the text in errors."""
+    def mask(self, text: str, source: str, *, is_input: bool = True, known: Sequence[Found] = ()) -> str:
+        """Volatile patterns apply to inputs only. `source` names the text in errors. `known` are hidden too."""
         pieces, position = [], 0
-        spans = list(_merged(self._find(text, is_input)))
+        spans = list(_merged([*known, *self._find(text, is_input)]))
         has_lookalikes = marks.may_hold_placeholder(text)
         for start, end, group, kind in [*spans, (len(text), len(text), "", "")]:
             gap = text[position:start]
@@ -95,7 +97,8 @@ class Placeholders:
             raise UsageError(f'{source} holds a secret ({kind}), and the prompt says "secrets": "fail"; remove it')
         if (group, value) in self._given and kind not in _NUMBERED_PER_OCCURRENCE:
             return self._given[group, value]
-        number = self.counts[group, kind] = self.counts.get((group, kind), 0) + 1
+        self.counts[group, kind] = self.counts.get((group, kind), 0) + 1
+        number = self._numbers_after + self.counts[group, kind]
         while self._is_taken(name := _name(group, kind, number)):
             number = max(number + 1, len(self._originals) + len(self._lookalikes))
         self._originals[name.lower()] = value
@@ -156,7 +159,7 @@ class Placeholders:
     def holds_secret(self, text: str) -> bool:
         return any(name.startswith(marks.SECRET_START) and name in self._originals for name in marks.marks_in([text]))
 
-    def _find(self, text: str, is_input: bool) -> list[_Found]:
+    def _find(self, text: str, is_input: bool) -> list[Found]:
         found = [(start, end, SECRET, kind) for start, end, kind in self._scanner.find(text)]
         emails = find_emails(text)
         if self._emails == "mask":
@@ -170,7 +173,7 @@ class Placeholders:
                     found.append((start, end, VOLATILE, kind))
         return found
 
-    def _find_rendered(self, text: str) -> list[_Found]:
+    def _find_rendered(self, text: str) -> list[Found]:
         found = _merged(self._find(text, is_input=False))
         return [span for span in found if not marks.may_hold_placeholder(text[span[0] : span[1]])]
 
@@ -198,9 +201,9 @@ def find_volatile(text: str, patterns: Sequence[tuple[str, str]]) -> Iterator[Sp
             yield from find_matches(text, [(name, source)])
 
 
-def _merged(spans: list[_Found]) -> Iterator[_Found]:
+def _merged(spans: list[Found]) -> Iterator[Found]:
     """Overlapping spans become one, so that no part of a secret is left showing."""
-    current: _Found | None = None
+    current: Found | None = None
     for span in sorted(spans, key=lambda span: (span[0], -span[1])):
         if current and span[0] < current[1]:
             winner = min(current, span, key=lambda each: _PRECEDENCE.index(each[2]))

@@ -1,0 +1,100 @@
+"""The placeholders of a conversation, in which a client sends earlier replies back with the values in them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Self
+
+from modelcache.base import jsontext
+from modelcache.masking import marks
+from modelcache.masking.placeholders import EMAIL, SECRET, Found, Placeholders
+from modelcache.masking.secrets import is_secret_variable
+from modelcache.masking.secrets.places import occurrences
+
+# Each costs a pass over the text.
+_MAX_FOLLOWED = 1000
+# A shorter value is in the model's text for other reasons.
+_SHORTEST_ECHO = 4
+_LONGEST_NAMED_VALUE = 500
+
+
+class Conversation(Placeholders):
+    """Mask the turns in their order. A turn's placeholders then never depend on a later turn."""
+
+    def fork(self) -> Self:
+        fork = super().fork()
+        fork._numbers_after = self._numbers_after
+        return fork
+
+    def number_after(self, number: int) -> None:
+        """For a conversation whose earlier placeholders are unknown, and must not be given out again."""
+        self._numbers_after = number
+
+    def mask_turn(self, text: str, *, name: str = "", is_echo: bool = False) -> str:
+        """`name` is the text's field in a tool's data. An echo is what the model said, with the values put back."""
+        known = [*self._echoed(text)] if is_echo else []
+        if name and len(text) <= _LONGEST_NAMED_VALUE:
+            known += self._given_away_by(name, text)
+        return self.mask(text, "the request", known=known)
+
+    @cached_property
+    def distinctive_secrets(self) -> dict[str, str]:
+        """With their placeholders. Ask for these only once every turn is masked."""
+        secrets = ((value, name) for (group, value), name in self._given.items() if group == SECRET)
+        return {value: name for value, name in islice(secrets, _MAX_FOLLOWED) if is_secret_variable("PASSWORD", value)}
+
+    def sweep(self, masked: str) -> str:
+        """A secret that its place gave away in one turn is just as secret where it stands alone in another."""
+        for value in sorted(filter(masked.__contains__, self.distinctive_secrets), key=len, reverse=True):
+            pieces, position = [], 0
+            for match in [*marks.pattern().finditer(masked), None]:
+                gap = masked[position : match.start() if match else None]
+                pieces += [gap.replace(value, self.distinctive_secrets[value]), match[0] if match else ""]
+                position = match.end() if match else 0
+            masked = "".join(pieces)
+        return masked
+
+    def put_back(self, text: str, spell: Callable[[str, int], str]) -> str:
+        """`spell` is given each value and the position of its placeholder, and may escape the value."""
+        if not marks.may_hold_placeholder(text):
+            return text
+        return marks.pattern().sub(lambda at: spell(self._originals.get(at[0].lower(), at[0]), at.start()), text)
+
+    def open_end(self, text: str) -> str:
+        """The end of the text, if the next piece of a stream may make a placeholder of it."""
+        starts, longest = self._starts
+        ends = (text[at:] for at in range(max(len(text) - longest, 0), len(text)))
+        return next((end for end in ends if end.lower() in starts), "")
+
+    @property
+    def hides_anything(self) -> bool:
+        return bool(self._originals)
+
+    def hidden(self) -> set[tuple[str, str, str]]:
+        """The group, placeholder and value of all that is hidden."""
+        return {(group, name, value) for (group, value), name in self._given.items()}
+
+    @cached_property
+    def _starts(self) -> tuple[set[str], int]:
+        # A stand-in address has no closing bracket, so another digit may follow a whole one.
+        starts = {name[:end] for name in self._originals for end in range(1, len(name) + (name[-1] != "]"))}
+        return starts, max(map(len, starts), default=0)
+
+    def _echoed(self, text: str) -> Iterator[Found]:
+        """Values that were put back, which may now stand where nothing gives them away."""
+        for group, value in islice(self._given, _MAX_FOLLOWED):
+            # A whole address is found anyway, and "info" alone is a word.
+            if value in text and len(value) >= _SHORTEST_ECHO and not (group == EMAIL and value.isalpha()):
+                for start in occurrences(text, value):
+                    end = start + len(value)
+                    if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+                        yield start, end, group, "echo"
+
+    def _given_away_by(self, name: str, text: str) -> Iterator[Found]:
+        head, written = f'{{{jsontext.dumps(name)}: "', jsontext.dumps(text)[1:-1]
+        for start, end, kind in self._scanner.find(f'{head}{written}"}}'):
+            start, end = start - len(head), end - len(head)
+            if (start, end) == (0, len(written)):
+                yield 0, len(text), SECRET, kind
+            elif written == text and 0 <= start < end <= len(text):
+                yield start, end, SECRET, kind

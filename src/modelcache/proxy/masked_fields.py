@@ -1,0 +1,37 @@
+"""Which parts of any provider's requests and replies are text, a tool's own data, or not to be touched."""
+
+from modelcache.base.jsontext import Json, text_at
+from modelcache.masking.span import compiled
+
+# Thoughts and summaries are signed or encrypted, and a provider refuses one that comes back changed. So the client
+# gets them with their placeholders, and they pass as they are in the next turn.
+_SEALED_TYPES = ("thinking", "redacted_thinking", "reasoning", "response.reasoning", "compaction", "web_search")
+_TOOL_DATA = ("input", "args", "response")
+_JSON_START = r'\s*(?:```json\s*)?(?:\{|\[\s*["{\[])'
+_BASE64_FIELDS = ("data", "url", "file_data", "result", "image", "blob")
+_BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{200,}+=*"
+# A string of a JSON text. The last one may lack its end, so that a search never starts again inside it.
+JSON_STRING = r'(?s)"(?:[^"\\]++|\\.)*+("?)'
+
+
+def is_sealed(block: Json) -> bool:
+    return text_at(block, "type").startswith(_SEALED_TYPES) or block.get("thought") is True
+
+
+def is_tool_data(block: Json, field: str) -> bool:
+    """Whether the field holds a tool's arguments or result, in which no name has a meaning for the provider."""
+    return field in _TOOL_DATA and "name" in block and isinstance(block[field], dict)
+
+
+def is_base64(name: str, text: str) -> bool:
+    """In enough base64, any short pattern turns up by chance."""
+    return name in _BASE64_FIELDS and bool(compiled(_BASE64).fullmatch(text))
+
+
+def is_json_text(text: str) -> bool:
+    """Whether the model is writing JSON: a tool's arguments, or a structured answer."""
+    return bool(compiled(_JSON_START).match(text))
+
+
+def ends_inside_string(text: str) -> bool:
+    return is_json_text(text) and compiled(JSON_STRING).findall(text)[-1:] == [""]
