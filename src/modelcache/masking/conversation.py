@@ -1,9 +1,9 @@
 """The placeholders of a conversation, in which a client sends earlier replies back with the values in them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 from modelcache.base import jsontext
 from modelcache.masking import marks
@@ -16,6 +16,12 @@ _MAX_FOLLOWED = 1000
 # A shorter value is in the model's text for other reasons.
 _SHORTEST_ECHO = 4
 _LONGEST_NAMED_VALUE = 500
+
+
+class Hidden(NamedTuple):
+    group: str
+    kind: str
+    value: str
 
 
 class Conversation(Placeholders):
@@ -37,19 +43,19 @@ class Conversation(Placeholders):
             known += self._given_away_by(name, text)
         return self.mask(text, "the request", known=known)
 
-    @cached_property
-    def distinctive_secrets(self) -> dict[str, str]:
-        """With their placeholders. Ask for these only once every turn is masked."""
-        secrets = ((value, name) for (group, value), name in self._given.items() if group == SECRET)
-        return {value: name for value, name in islice(secrets, _MAX_FOLLOWED) if is_secret_variable("PASSWORD", value)}
+    def strays(self, masked: Iterable[str]) -> list[str]:
+        """A distinctive secret that its place gave away in one turn is just as secret where it stands alone."""
+        secrets = [*islice((value for group, value in self._given if group == SECRET), _MAX_FOLLOWED)]
+        text = "\0".join(masked) if secrets else ""
+        showing = (value for value in secrets if value in text or jsontext.dumps(value)[1:-1] in text)
+        return sorted((value for value in showing if is_secret_variable("PASSWORD", value)), key=len, reverse=True)
 
-    def sweep(self, masked: str) -> str:
-        """A secret that its place gave away in one turn is just as secret where it stands alone in another."""
-        for value in sorted(filter(masked.__contains__, self.distinctive_secrets), key=len, reverse=True):
+    def sweep(self, masked: str, strays: list[str]) -> str:
+        for value in filter(masked.__contains__, strays):
             pieces, position = [], 0
             for match in [*marks.pattern().finditer(masked), None]:
                 gap = masked[position : match.start() if match else None]
-                pieces += [gap.replace(value, self.distinctive_secrets[value]), match[0] if match else ""]
+                pieces += [gap.replace(value, self._given[SECRET, value]), match[0] if match else ""]
                 position = match.end() if match else 0
             masked = "".join(pieces)
         return masked
@@ -70,9 +76,9 @@ class Conversation(Placeholders):
     def hides_anything(self) -> bool:
         return bool(self._originals)
 
-    def hidden(self) -> set[tuple[str, str, str]]:
-        """The group, placeholder and value of all that is hidden."""
-        return {(group, name, value) for (group, value), name in self._given.items()}
+    def hidden(self) -> set[Hidden]:
+        given = self._given.items()
+        return {Hidden(group, name.partition(":")[2].partition("#")[0], value) for (group, value), name in given}
 
     @cached_property
     def _starts(self) -> tuple[set[str], int]:

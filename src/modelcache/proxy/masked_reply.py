@@ -9,15 +9,15 @@ from modelcache.base import jsontext
 from modelcache.base.jsontext import Json, text_at
 from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation
-from modelcache.protocols import streams
+from modelcache.protocols.apis import streams
 from modelcache.proxy.masked_fields import ends_inside_string, is_sealed, is_tool_data
 
-# The fields whose pieces a client joins, when they are in a delta or in one of Gemini's parts.
+# The fields whose pieces a client joins, when they are in a delta, a choice or a candidate.
 _PIECES = frozenset(
     {"content", "text", "refusal", "reasoning", "reasoning_content", "transcript"}
     | {"arguments", "partial_json", "input", "delta"}
 )
-_IN_PIECES = frozenset({"delta", "candidates"})
+_IN_PIECES = frozenset({"delta", "choices", "candidates"})
 _INDEXES = ("index", "output_index", "content_index")
 _ENDS = ("_stop", ".done")
 
@@ -116,16 +116,9 @@ class Restorer:
                 else:
                     event.set(holder, key, self._restored(value, []))
             elif isinstance(holder, dict) and is_tool_data(holder, str(key)):
-                event.set(holder, key, self._data(value))
+                event.set(holder, key, restored_data(value, self._table))
             elif isinstance(value, dict | list):
                 self._walk(event, value, (*place, key) if isinstance(key, str) else place)
-
-    def _data(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._data(name): self._data(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [*map(self._data, value)]
-        return self._table.put_back(value, lambda original, _: original) if isinstance(value, str) else value
 
     def _restored(self, text: str, before: list[str]) -> str:
         def spell(value: str, position: int) -> str:
@@ -154,6 +147,15 @@ class Restorer:
         """Nothing more will follow in the texts below this place."""
         for place in [place for place in self._texts if place[: len(start)] == start]:
             self._settle(self._texts.pop(place))
+
+
+def restored_data(value: Any, table: Conversation) -> Any:
+    """For JSON that has been parsed, and so needs no escapes."""
+    if isinstance(value, dict):
+        return {restored_data(name, table): restored_data(item, table) for name, item in value.items()}
+    if isinstance(value, list):
+        return [restored_data(item, table) for item in value]
+    return table.put_back(value, lambda original, _: original) if isinstance(value, str) else value
 
 
 def _indexes(block: Json) -> tuple[tuple[str, int], ...]:

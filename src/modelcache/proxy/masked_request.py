@@ -15,7 +15,7 @@ from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text,
 # the provider to use.
 _READ = (
     *("system", "instructions", "systemInstruction", "system_instruction", "tools"),
-    *("prompt", "messages", "input", "contents", "content", "requests", "suffix", "prediction"),
+    *("prompt", "messages", "input", "contents", "content", "requests", "generateContentRequest", "suffix", "prediction"),
 )
 # Names, links that the provider fetches, files and signatures, as `folded` writes them.
 _UNREAD = frozenset(
@@ -37,8 +37,8 @@ def mask_body(body: Json, table: Conversation) -> Json:
     masked = _Walk(lambda text, name, is_echo: table.mask_turn(text, name=name, is_echo=is_echo)).body(body)
     if not table.hides_anything:
         return body
-    if table.distinctive_secrets:
-        masked = _Walk(lambda text, _name, _is_echo: table.sweep(text)).body(masked)
+    if strays := table.strays(jsontext.strings(masked)):
+        masked = _Walk(lambda text, _name, _is_echo: table.sweep(text, strays)).body(masked)
     return body if masked == body else masked
 
 
