@@ -18,6 +18,7 @@ BENCHMARKS = [
     "fanout.py",
     "scaling.py",
     "masking.py speed",
+    "exec_masking.py",
     "gate.py",
     "compat.py",
     "remote.py",

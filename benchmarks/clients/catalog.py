@@ -61,15 +61,19 @@ CLIENTS = {
     "codex": Client(
         "npm",
         "@openai/codex@0.177",
-        "$EXEC sh -c 'CODEX_API_KEY=$OPENAI_API_KEY codex -c openai_base_url=$OPENAI_BASE_URL \"$@\"' sh"
-        f" exec --model gpt-5.5 --sandbox danger-full-access {QUESTION}",
-        "--volatile-pattern date --volatile-pattern paths",
+        # Newer models, its default among them, call tools from a script, whose output has another form.
+        "for model in '' --model=gpt-5.5; do"
+        " $EXEC sh -c 'CODEX_API_KEY=$OPENAI_API_KEY codex -c openai_base_url=$OPENAI_BASE_URL \"$@\"' sh"
+        f" exec $model --sandbox danger-full-access {QUESTION} || exit; done",
+        "--volatile-pattern date --volatile-pattern paths"
+        r" --volatile-pattern 'chunk=(?i)chunk.id\W+([0-9a-f]{6})\b'"
+        r" --volatile-pattern 'duration=(?i)wall.time\w*\W+(\d[\d.e-]*)'",
     ),
     "gemini-cli": Client(
         "npm",
         "@google/gemini-cli@0.72",
         f"$EXEC gemini --model gemini-2.5-flash --prompt {QUESTION}",
-        "--record-sampled --volatile-pattern date --volatile-pattern paths",
+        "--record-sampled --volatile-pattern date --volatile-pattern paths --cache-dir $OUTSIDE",
         {"GEMINI_CLI_TRUST_WORKSPACE": "true"},
         {".gemini/settings.json": '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'},
     ),

@@ -23,7 +23,8 @@ class Turn(NamedTuple):
 
     text: str = ""
     tool: str = ""
-    arguments: dict | None = None
+    # A custom tool takes a text.
+    arguments: dict | str | None = None
 
 
 def new_id(prefix: str) -> str:
@@ -45,6 +46,8 @@ def decide(body: dict) -> Turn:
     if not re.search(TOOL_RESULT, request):
         folder = re.search(WORKING_FOLDER, request)
         path = f"{folder[1] or folder[2]}/notes.txt" if folder else "notes.txt"
+        if "tools.exec_command" in request:
+            return Turn(tool="exec", arguments=f'text(await tools.exec_command({{cmd: "cat {path}"}}))')
         if '"exec_command"' in tools:
             return Turn(tool="exec_command", arguments={"cmd": f"cat {path}"})
         if '"read_file"' in tools:
@@ -99,7 +102,11 @@ def messages(body: dict, turn: Turn) -> tuple[dict, list]:
 
 def responses(body: dict, turn: Turn) -> tuple[dict, list]:
     thought = {"id": new_id("rs_"), "type": "reasoning", "summary": [], "encrypted_content": sealed()}
-    if turn.tool:
+    if isinstance(turn.arguments, str):
+        item = {"id": new_id("ctc_"), "type": "custom_tool_call", "call_id": new_id("call_"), "name": turn.tool}
+        empty, full = {"input": ""}, {"input": turn.arguments}
+        steps = [("custom_tool_call_input.delta", {"delta": piece}) for piece in pieces(turn.arguments)]
+    elif turn.tool:
         arguments = json.dumps(turn.arguments)
         item = {"id": new_id("fc_"), "type": "function_call", "call_id": new_id("call_"), "name": turn.tool}
         empty, full = {"arguments": ""}, {"arguments": arguments}

@@ -66,15 +66,15 @@ def run_job(client: Client, installed: Path, root: Path, job: tuple[str, ...], u
         kept.rename(checkout / ".model-cache")
     env = {
         "PATH": f"{installed}/bin:{installed}/node_modules/.bin:{os.environ['PATH']}",
-        "EXEC": f"{Path(sys.executable).with_name('modelcache')} exec {client.flags} --",
         **{"HOME": str(home), "LANG": "C.UTF-8", "TZ": job[3], "TASKS": str(HERE / "tasks")},
-        **{"CI": "true", "CI_JOB_ID": job[0], "INSTALLED": str(installed)},
+        **{"CI": "true", "CI_JOB_ID": job[0], "INSTALLED": str(installed), "OUTSIDE": str(root / "outside")},
         **{"OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url, "GOOGLE_GEMINI_BASE_URL": url},
         **{f"{provider}_API_KEY": noise(40) for provider in ("OPENAI", "ANTHROPIC", "GEMINI")},
         **client.env,
     }
     streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-    done = subprocess.run(client.line, shell=True, cwd=checkout, env=env, timeout=600, **streams)
+    line = client.line.replace("$EXEC", f"{Path(sys.executable).with_name('modelcache')} exec {client.flags} --")
+    done = subprocess.run(line, shell=True, cwd=checkout, env=env, timeout=600, **streams)
     if (checkout / ".model-cache").exists():
         (checkout / ".model-cache").rename(kept)
     shutil.rmtree(checkout)
@@ -90,7 +90,10 @@ def compare(name: str, client: Client, installed: Path, logs: Path | None) -> bo
             received, provider.received = provider.received, []
             calls.append(len(received))
             outputs.append(output)
-            sent += json.dumps(received)
+            # A vector cannot have an address put back, so embeddings keep theirs.
+            sent += "".join(
+                each["body"].replace(ADDRESS, "") if "mbed" in each["path"] else each["body"] for each in received
+            )
             # The model quotes the address, so a job that does not print it has not done its task.
             passed &= has_passed and ADDRESS in output
             if logs:

@@ -184,10 +184,12 @@ def test_other_paths_are_forwarded_uncached_and_counted(project, model):
     assert front.stored() == [] and "6 requests: 0 hits, 0 misses, 5 other, 1 refused; 5 calls" in front.stderr
 
 
-def test_request_with_a_real_key_the_token_or_server_state_is_not_stored(running):
-    for body in (question(REAL_KEY), question(running.token), question(container="c1")):
-        assert verdict(running.post("anthropic", body)) == "uncacheable"
+def test_real_key_and_token_are_masked_in_a_prompt_and_keep_any_other_request_out(running, model):
+    for fields in ({"stop_sequences": [REAL_KEY]}, {"stop_sequences": [running.token]}, {"container": "c1"}):
+        assert verdict(running.post("anthropic", question(**fields))) == "uncacheable"
     assert running.stored() == []
+    running.post("anthropic", question(f"{REAL_KEY} {running.token}"))
+    assert model.requests[-1].body == question("[secret:variable#1] [secret:variable#2]")
 
 
 def test_offline_fails_the_command_even_if_it_swallows_the_error(project, model):
@@ -200,7 +202,7 @@ def test_offline_fails_the_command_even_if_it_swallows_the_error(project, model)
         for protocol in ("openai", "anthropic"):
             with pytest.raises(Exception, match="--offline forbids"):
                 front.sdk(protocol).models.list()
-        with pytest.raises(Exception, match=r"--offline forbids.*messages changed"):
+        with pytest.raises(Exception, match=r"--offline forbids.*messages\[0\] \(user\) changed"):
             front.sdk("openai").chat.completions.create(**question("New"))
         assert "--record-sampled" in front.post("openai", question(temperature=1)).json()["error"]["message"]
     recordable, never = (line for line in front.stderr.splitlines() if "went unanswered" in line)

@@ -160,3 +160,9 @@ def test_forgotten_id_from_another_process_recovers_on_the_retry(project, model,
     assert failed.status_code == 404 and "ask anew for 2 earlier turns" in failed.headers["x-modelcache-detail"]
     assert step("three", previous=step("one", "two").json()["id"]).ok
     assert verdict(step("other")) == "hit"
+
+
+def test_call_need_not_name_the_default_namespace(running, model):
+    model.default = responding(wire.function_call('{"city": "Oslo"}'))
+    grouped = ([{"type": "namespace", "name": name, "tools": TOOLS}] for name in ("functions", "other"))
+    assert [running.has_entry(post(running, tools=tools)) for tools in grouped] == [True, False]

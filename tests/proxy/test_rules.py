@@ -132,10 +132,10 @@ def test_sampled_and_private_exchanges_pass_through_with_the_reason(front, model
     cases = [
         ("openai", question(temperature=0.9), completion("Hi"), "temperature 0.9"),
         ("openai", question(n=2), completion("Hi"), "n 2"),
-        ("openai", question(f"Line\n{SECRET}"), completion("Hi"), "request has a secret in it (gitlab-token)"),
+        ("openai", question(stop=[f"Line\n{SECRET}"]), completion("Hi"), "request has a secret in it (gitlab-token)"),
         ("openai", question(), completion(f"Use\n{SECRET}"), "reply has a secret"),
-        ("openai", question(), completion(f"Ask {ADDRESS}"), "e-mail address"),
-        ("openai", question(), wire.tool_call(hidden_address), "e-mail address"),
+        ("openai", question(user=ADDRESS), completion(f"Ask {ADDRESS}"), "e-mail address"),
+        ("openai", question(user=ADDRESS), wire.tool_call(hidden_address), "e-mail address"),
         ("openai", question(), completion(f"It is {front.token}"), "reply has a secret"),
         ("anthropic", question(), wire.message(SECRET[:9], SECRET[9:]), "reply has a secret"),
         ("anthropic", question(), wire.message(login, stop_reason="tool_use"), "reply has a secret"),
@@ -147,7 +147,7 @@ def test_sampled_and_private_exchanges_pass_through_with_the_reason(front, model
         assert verdict(response) == "uncacheable" and why in response.headers["x-modelcache-detail"]
     for protocol in PATHS:
         model.script(saying(ADDRESS[:8], ADDRESS[8:]))
-        assert text_of(front.post(protocol, question(stream=True))) == ADDRESS
+        assert text_of(front.post(protocol, question(stream=True, stop=[ADDRESS]))) == ADDRESS
     assert front.stored() == []
 
 

@@ -24,6 +24,7 @@ from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import JSON, HttpReply, failure, hit_reply, refusal, with_verdict
+from modelcache.proxy.masker import Masked, Masker, past_of
 from modelcache.proxy.misses import Proxy
 from modelcache.proxy.recovery import Turns
 from modelcache.run.via_gate.messages import BusyError, status_of
@@ -40,30 +41,44 @@ class Compat:
         self._reader = CompatReader(config, api)
         config.route_ids.update(each.route_id for each in self._reader.destinations.values())
         self._turns = {namespace: Turns(_REMEMBERED_BYTES // len(gate.caches)) for namespace in gate.caches}
+        self._maskers = {namespace: Masker(workers) for namespace, workers in gate.lookup_workers.items()}
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 
     async def respond(self, http: HttpRequest) -> Response:
-        gate = self._gate
+        gate, masked = self._gate, None
         try:
             caller = authenticate(http, gate.config)
             data = await gate.bodies.read(http, caller.namespace)
             is_small = len(data) <= SMALL_BYTES
             request = await gate.threads.heavy(caller.namespace, self._reader.read, http.scope, data, on_loop=is_small)
-            if not (outcome := await gate.look_up(caller, request)).hit:
-                token = self._reader.token(http.scope)
-                data = await gate.threads.heavy(caller.namespace, self._reader.outgoing, request, data, token)
+            # Most requests have nothing to mask, and one that has an entry as it is need not be searched.
+            outcome = await gate.look_up(caller, request)
+            if not outcome.hit or past_of(request.body):
+                heavy, token = partial(gate.threads.heavy, caller.namespace), self._reader.token(http.scope)
+                data = await heavy(self._reader.outgoing, request, data, token)
+                request, masked = await heavy(self._reader.masked, request, http.scope, self._maskers[caller.namespace])
+                if request.key != outcome.key:
+                    outcome = await gate.look_up(caller, request)
+            if not outcome.hit:
                 if not (shared := await gate.flights.join(caller.namespace, request, outcome, _EFFORT)):
-                    return await self._fill(caller, request, outcome, data, token)
+                    return await self._fill(caller, request, outcome, masked, data, token)
                 outcome = shared
         except ModelcacheError as error:
             return as_response(gate_refusal(self._protocol, error))
         gate.count(caller, outcome)
         if outcome.error:
-            return as_response(with_verdict(gate_failure(self._protocol, outcome.error), outcome))
-        self._turns[caller.namespace].note(request, outcome)
-        return as_response(hit_reply(request, outcome))
+            reply = with_verdict(gate_failure(self._protocol, outcome.error), outcome)
+        else:
+            self._turns[caller.namespace].note(request, outcome)
+            reply = hit_reply(request, outcome)
+        if masked and masked.hidden:
+            is_small = len(reply.body or b"") <= SMALL_BYTES
+            reply = await gate.threads.heavy(caller.namespace, masked.reply, reply, on_loop=is_small)
+        return as_response(reply)
 
-    async def _fill(self, caller: Caller, request: Request, miss: Outcome, data: bytes, token: str) -> Response:
+    async def _fill(
+        self, caller: Caller, request: Request, miss: Outcome, masked: Masked | None, data: bytes, token: str
+    ) -> Response:
         """The call runs on a thread, which sends the parts of its reply to the event loop."""
         gate, workers, loop = self._gate, self._gate.miss_workers[caller.namespace], asyncio.get_running_loop()
         parts: asyncio.Queue[Part] = asyncio.Queue()
@@ -98,6 +113,7 @@ class Compat:
             turns=self._turns[caller.namespace],
             failure=gate_failure,
         )
+        exchange = masked.exchange(exchange) if masked else exchange
         fill = partial(self._proxy.fill, gate.caches[caller.namespace], request, miss, exchange, gate.lock_wait)
         flight = gate.flights.lead(caller.namespace, request, _EFFORT, fill)
         # Should a bug end the thread early, the client must not wait for ever.
@@ -126,6 +142,6 @@ def gate_failure(protocol: str, error: ModelcacheError) -> HttpReply:
     return failure(protocol, error)
 
 
-def _check(workers: Workers, value: Any, schema: Schema) -> None:
+def _check(workers: Workers, value: Any, restored: Any, schema: Schema) -> None:
     workers.check_schema(schema)
-    workers.check_restored(value, value, schema)
+    workers.check_restored(value, restored, schema)

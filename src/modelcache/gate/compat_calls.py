@@ -5,6 +5,7 @@ from starlette.types import Scope
 from modelcache.base import jsontext
 from modelcache.base.digests import digest
 from modelcache.base.errors import UsageError
+from modelcache.base.jsontext import without
 from modelcache.base.policy import Policy
 from modelcache.cache.key import part_digest
 from modelcache.gate.access import TOKEN_HEADERS
@@ -14,11 +15,17 @@ from modelcache.protocols.apis.sdks import SDKS
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.proxy.keying import Incoming, destination_of, keyed, parse_object, read_request
+from modelcache.proxy.masker import Masked, Masker
 from modelcache.upstream.routes import as_proxied
 
 _PIN_HEADER = "x-modelcache-model-version"
+_SEND_SECRETS = (b"x-modelcache-send-secrets", b"true")
 # A shorter token may be a plain word, which a prompt has every right to contain.
 _SHORTEST_TOKEN = 8
+
+
+def sends_secrets(scope: Scope) -> bool:
+    return _SEND_SECRETS in scope["headers"]
 
 
 class CompatReader:
@@ -59,6 +66,14 @@ class CompatReader:
         if token and any(token in text for text in jsontext.strings([body, dict(request.headers)])):
             raise UsageError("the request holds its own token for the gate, which must not reach a model; remove it")
         return data if parse_object(data).get("model") == body.get("model") else jsontext.dumps(body).encode()
+
+    def masked(self, request: Request, scope: Scope, masker: Masker) -> tuple[Request, Masked | None]:
+        """The request as it is sent and stored."""
+        if sends_secrets(scope):
+            return request, None
+        if (masked := masker.mask(request.body)).is_changed:
+            request = keyed(request._replace(body=masked.body), **without(request.context, "proxied"))
+        return request, masked
 
     def token(self, scope: Scope) -> str:
         given = (value for name, value in scope["headers"] if name in TOKEN_HEADERS)

@@ -13,7 +13,7 @@ from modelcache.base.policy import Policy
 from modelcache.cache.outcome import Outcome
 from modelcache.gate.access import authenticate
 from modelcache.gate.compat import as_response, gate_failure, gate_refusal
-from modelcache.gate.compat_calls import CompatReader
+from modelcache.gate.compat_calls import CompatReader, sends_secrets
 from modelcache.gate.config import Caller
 from modelcache.gate.flights import Effort
 from modelcache.gate.service import Gate
@@ -59,7 +59,8 @@ class Embeddings:
     def _look_up(self, caller: Caller, scope: Scope, data: bytes) -> tuple[Batch, Answering, Outcome]:
         gate, token = self._gate, self._reader.token(scope)
         incoming, context = self._reader.incoming(scope, data)
-        masking, policy = Masking(gate.lookup_workers[caller.namespace], token), Policy(gate.config.max_age)
+        masking = Masking(gate.lookup_workers[caller.namespace], token, sends_secrets(scope))
+        policy = Policy(gate.config.max_age)
         batch = read_batch(incoming._replace(query=""), self._reader.route_to, policy, masking, context)
         batch.api.refuse_detours()
         if token and token in jsontext.dumps([batch.whole.body, dict(batch.whole.headers)]):
@@ -79,7 +80,7 @@ class Embeddings:
             is_gone=lambda: False,
             backlog=lambda: 0,
             spend=partial(gate.before_request, caller),
-            check=lambda _value, _schema: None,
+            check=lambda *_: None,
             find_secrets=gate.miss_workers[caller.namespace].find,
             ended=partial(gate.count, caller, at_once=True),
             turns=Turns(0),

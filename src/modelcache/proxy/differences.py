@@ -1,11 +1,10 @@
 """Where a request differs from the one that the command sent in its place last time. Entries keep only digests."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import zip_longest
 
-from modelcache.base import jsontext
 from modelcache.base.errors import StoreError
 from modelcache.base.jsontext import Json, list_at, text_at
 from modelcache.base.wording import option
@@ -27,7 +26,9 @@ _CAUSES = {"a date": ("date",), "a folder": ("paths",), "a date and a folder": (
 
 def with_clues(request: Request) -> Request:
     """The keyed request, with further parts for `explained`. They are worked out only on a miss."""
-    return request._replace(parts=cache(lambda: request.parts() | _clues(hashed_form(request), request.api)))
+    return request._replace(
+        parts=cache(lambda: request.parts() | _clues(hashed_form(request, request.context), request.api))
+    )
 
 
 def explained(cache: Cache, request: Request, miss: Outcome) -> Outcome:
@@ -49,7 +50,7 @@ def _clues(hashed: Request, api: str) -> dict[str, str]:
         if (turns := list_at(hashed.body, name))
     }
     # An escape such as \n would hide the start of a date, so each is followed by a space.
-    texts = {(): canonical_text(hashed).replace("\\n", "\\n ").replace("\\t", "\\t ")}
+    texts: dict[tuple[str, ...], str] = {(): canonical_text(hashed).replace("\\n", "\\n ").replace("\\t", "\\t ")}
     for cause, names in _CAUSES.items():
         texts[names] = _without(names[-1], texts[names[:-1]])
         if texts[names] != texts[names[:-1]]:

@@ -1,16 +1,19 @@
 """What the endpoint of `exec` does with a request: where it goes, which entry is its own, and what is counted."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from re import fullmatch
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from modelcache.base.contract import Schema, check_schema, check_value
+from modelcache.base.contract import Schema, check_restored, check_schema
 from modelcache.base.errors import CallError, UsageError
+from modelcache.base.jsontext import check_nesting
 from modelcache.base.limits import MAX_REQUEST_BYTES
 from modelcache.base.policy import Policy
 from modelcache.base.settings import Settings
@@ -18,16 +21,19 @@ from modelcache.base.units import format_size
 from modelcache.base.wording import option
 from modelcache.cache.cache import Cache
 from modelcache.cache.outcome import Miss, Outcome
+from modelcache.masking.patterns import parse_pattern
 from modelcache.masking.secrets import SecretScanner
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.sdks import SDKS
 from modelcache.protocols.embeddings import EMBEDDING_PATHS
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
+from modelcache.proxy.differences import explained, with_clues
 from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, keyed_headers, passed_on_url
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import NO_WEBSOCKET, HttpReply, hit_reply, refusal
 from modelcache.proxy.keying import Incoming, keyed, read_request
+from modelcache.proxy.masker import Masked, Masker
 from modelcache.proxy.numbering import Attempt, Numbers
 from modelcache.proxy.recovery import Turns
 from modelcache.proxy.summary import Summary
@@ -38,6 +44,12 @@ if TYPE_CHECKING:
     from modelcache.proxy.misses import Proxy
 
 _CONNECTIONS = 32
+_MAX_MASKED_BYTES = 100_000_000
+# How the other paths end at which a model reads the request.
+_UNCACHED_PROMPTS = (
+    *("/completions", "/moderations", "/responses/compact", "/responses/input_tokens"),
+    *("/messages/count_tokens", ":countTokens"),
+)
 # In place of a name in `APIS`.
 _EMBEDDINGS = "embeddings"
 _REMEMBERED_BYTES = 256_000_000
@@ -57,6 +69,8 @@ class ExecFlags(NamedTuple):
     cache_dir: str | None
     remote: str | None
     trust_committed: bool
+    send_secrets: bool
+    volatile_pattern: Sequence[str]
 
 
 class Client(NamedTuple):
@@ -78,7 +92,10 @@ class Endpoint:
         self._policy = Policy(settings.max_age(flags.max_age), flags.refresh, flags.offline)
         self._context = {"SCHEMA_VERSION": settings.env.get("SCHEMA_VERSION"), "model_version": flags.model_version}
         self._cache, self._flags = cache, flags
-        self._scanner, self._turns = SecretScanner(settings.env), Turns(_REMEMBERED_BYTES)
+        self._scanner = SecretScanner({**settings.env, "MODELCACHE_EXEC_TOKEN": self.upstreams.token})
+        patterns = [parse_pattern(text, option("volatile_pattern")) for text in flags.volatile_pattern]
+        self._masker = Masker(None if flags.send_secrets else self._scanner, patterns)
+        self._turns = Turns(_REMEMBERED_BYTES)
         self._items = count(1)
         self._numbers: dict[str, Numbers] = {}
 
@@ -95,11 +112,12 @@ class Endpoint:
             forwarded, why = forwarded | own_key, self._wrong_key(address)
         if not (route and address.path):
             return client.send(self._refuse(address, has_key=bool(route)))
-        data = body.whole(MAX_REQUEST_BYTES if api else 0)
+        is_masked = method == "POST" and not self._masker.is_idle and _has_prompt(address)
+        data = body.whole(_MAX_MASKED_BYTES if is_masked else MAX_REQUEST_BYTES if api else 0)
 
-        def exchange(request: str) -> Exchange:
+        def exchange(request: str, masked: Masked | None = None) -> Exchange:
             ended = self.summary.arrival(request, is_retry=headers.get(_RETRY_HEADER, "0") != "0")
-            return Exchange(
+            plain = Exchange(
                 method,
                 forwarded,
                 body if data is None else data,
@@ -111,6 +129,10 @@ class Endpoint:
                 ended=ended,
                 turns=self._turns,
             )
+            if not masked:
+                return plain
+            self.summary.masked(masked.hidden)
+            return masked.exchange(plain)
 
         if api == _EMBEDDINGS and data is not None:
             try:
@@ -118,16 +140,19 @@ class Endpoint:
                 return self._embed(incoming, route, exchange)
             except UsageError as error:
                 why = str(error)
-        elif api and data is not None:
+        elif api and data is not None and len(data) <= MAX_REQUEST_BYTES:
             try:
-                request = self._read(Incoming(api, address.path, address.query, keyed_headers(forwarded), data), route)
+                incoming = Incoming(api, address.path, address.query, keyed_headers(forwarded), data)
+                request, masked = self._read(incoming, route)
             except UsageError as error:
                 why = str(error)
             else:
-                return self._answer(request, exchange(request.key))
+                return self._answer(request, exchange(request.key, masked))
         policy, miss = self._policy._replace(uncacheable=why), Outcome("", self._name, "", Miss("uncacheable", why))
         request = Request(route, passed_on_url(route, address), {}, {}, policy=policy)
-        passing = exchange(f"{method} {request.url}")
+        passing = exchange(
+            f"{method} {request.url}", self._mask_uncached(data) if is_masked else self._masker.named_in(address.path)
+        )
         return self._start(lambda: self._proxy.pass_on(request, miss, passing), passing, miss, awaited=False)
 
     @cached_property
@@ -148,11 +173,22 @@ class Endpoint:
         names = " or ".join(self.upstreams.key_variables(address.provider))
         return f"its key is not the one that `modelcache exec` gave the command in {names}"
 
-    def _read(self, incoming: Incoming, route: Route) -> Request:
+    def _read(self, incoming: Incoming, route: Route) -> tuple[Request, Masked]:
         note = None if self._flags.record_sampled else f"; {option('record_sampled')} would store it"
         request = read_request(incoming, lambda model: route._replace(model=model), self._policy, note)
+        masked = self._masker.mask(request.body)
         # A miss is compared with the request at the same position in the command's last run.
-        return keyed(request._replace(prompt_name=self._name, item=str(next(self._items))), **self._context)
+        request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
+        return keyed(request, **self._context), masked
+
+    def _mask_uncached(self, data: bytes | None) -> Masked | None:
+        """JSON that is too loose to have a key may still be good enough for the provider."""
+        with suppress(ValueError):
+            check_nesting(text := (data or b"").decode("utf-8-sig"))
+            if isinstance(body := json.loads(text), dict):
+                return self._masker.mask(body)
+        self.summary.left_unmasked()
+        return None
 
     def _answer(self, request: Request, client: Exchange) -> None:
         uncacheable = request.policy.uncacheable
@@ -160,7 +196,8 @@ class Endpoint:
         if attempt and attempt.number > 1:
             request = keyed(request, **self._context, repeat=attempt.number)
         exchange = attempt.exchange() if attempt else client
-        (outcome,) = self._cache.lookup([request])
+        request = with_clues(request)
+        outcome = explained(self._cache, request, self._cache.lookup([request])[0])
         if outcome.hit:
             self._turns.note(request, outcome)
             exchange.ended(outcome)
@@ -180,7 +217,7 @@ class Endpoint:
         from modelcache.proxy.embeddings.answering import Answering
         from modelcache.proxy.embeddings.batch import Masking, read_batch
 
-        masking = Masking(self._scanner, self.upstreams.token, send_secrets=False)
+        masking = Masking(self._scanner, self.upstreams.token, send_secrets=self._flags.send_secrets)
         batch = read_batch(
             incoming, lambda model: route._replace(model=model), self._policy, masking, self._context, self._name
         )
@@ -222,6 +259,10 @@ def _api_at(address: Address) -> str:
     return _EMBEDDINGS if is_embedding else ""
 
 
+def _has_prompt(address: Address) -> bool:
+    return _api_at(address) not in ("", _EMBEDDINGS) or address.path.endswith(_UNCACHED_PROMPTS)
+
+
 def _kind(address: Address) -> str:
     """A path without the IDs in it, so that the summary has one line for all of its kind."""
     path, colon, method = address.path.partition(":")
@@ -229,6 +270,6 @@ def _kind(address: Address) -> str:
     return f"{address.provider}'s {'/'.join(steps)}{colon}{method[:30] if method.isalpha() else ''}"
 
 
-def _check(value: Any, schema: Schema) -> None:
+def _check(value: Any, restored: Any, schema: Schema) -> None:
     check_schema(schema, "the request")
-    check_value(value, schema)
+    check_restored(value, restored, schema)

@@ -33,8 +33,9 @@ class Exchange(NamedTuple):
     backlog: Callable[[], int]
     # Waits for the turn of one upstream call, or raises the reason why it may not be made.
     spend: Callable[[], None]
-    # Raises ContractError if the value breaks the schema, and UsageError if the schema cannot be applied.
-    check: Callable[[Any, Schema], None]
+    # Takes a value as it is stored and as the client gets it. Raises ContractError if the second breaks the schema,
+    # and UsageError if the schema cannot be applied.
+    check: Callable[[Any, Any, Schema], None]
     find_secrets: Callable[[str], list[Span]]
     # Called before the client can see the end of its reply and ask again.
     ended: Callable[[Outcome], None]
@@ -42,3 +43,7 @@ class Exchange(NamedTuple):
     failure: Callable[[str, ModelcacheError], HttpReply] = failure
     # Held while a good reply is stored. It gives False if the entry has gone to another attempt's reply.
     storing: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(True)
+    # A part of the reply, with the masked values put back.
+    restored: Callable[[Any], Any] = lambda value: value
+    # Whether one of these addresses in the reply may have come from the request.
+    may_have_given: Callable[[list[str]], bool] = bool

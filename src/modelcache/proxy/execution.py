@@ -36,7 +36,7 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
         cache.record(outcomes, settings.job)
     cache.close()
 
-    for line in summary.refusals():
+    for line in summary.warnings():
         warn(line)
     for line in summary.lines(endpoint.budget.calls):
         say(line)

@@ -62,6 +62,6 @@ def _check(exchange: Exchange, what: str, value: Any, schema: Any) -> None:
     if not isinstance(schema, dict):
         raise UsageError(f"the schema of {what} is not a JSON object")
     try:
-        exchange.check(value, schema)
+        exchange.check(value, exchange.restored(value), schema)
     except ContractError as error:
         raise ContractError(f"in {what}, {error}") from None

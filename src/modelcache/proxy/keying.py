@@ -79,9 +79,8 @@ def read_request(
 
 def keyed(request: Request, destination: Destination | None = None, /, **context: Any) -> Request:
     """The request with its key. `context` is what bears on the answer without being sent."""
-    route, (url, body) = request.route, APIS[request.api].as_keyed(request.url, request.body)
     # The value stored here is a whole reply object, which `run` must never be given.
-    hashed = Request(route, url, {**request.headers, **route.headers}, body, {**context, "proxied": request.api})
+    route, hashed = request.route, hashed_form(request, {**context, "proxied": request.api})
     where, where_id = destination or destination_of(request.api, route)
     name = f"{route.provider}/{where['model']}"
     return request._replace(
@@ -94,6 +93,11 @@ def keyed(request: Request, destination: Destination | None = None, /, **context
         recheck=lambda reply: check_servable(request.body, request.is_streamed, reply.value),
         check_foreign=partial(_check_foreign, request),
     )
+
+
+def hashed_form(request: Request, context: Mapping[str, Any]) -> Request:
+    url, body = APIS[request.api].as_keyed(request.url, request.body)
+    return Request(request.route, url, {**request.headers, **request.route.headers}, body, context)
 
 
 def destination_of(api: str, route: Route) -> Destination:

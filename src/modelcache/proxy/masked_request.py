@@ -15,7 +15,17 @@ from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text,
 # the provider to use.
 _READ = (
     *("system", "instructions", "systemInstruction", "system_instruction", "tools"),
-    *("prompt", "messages", "input", "contents", "content", "requests", "generateContentRequest", "suffix", "prediction"),
+    *(
+        "prompt",
+        "messages",
+        "input",
+        "contents",
+        "content",
+        "requests",
+        "generateContentRequest",
+        "suffix",
+        "prediction",
+    ),
 )
 # Names, links that the provider fetches, files and signatures, as `folded` writes them.
 _UNREAD = frozenset(

@@ -1,5 +1,6 @@
 """Masks the requests of one command, or of one namespace at the gate, and restores their replies."""
 
+import json
 import os
 import threading
 from collections import Counter, OrderedDict
@@ -14,11 +15,13 @@ from modelcache.masking.conversation import Conversation, Hidden
 from modelcache.masking.placeholders import EMAIL, SECRET, VOLATILE
 from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import Span
-from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, Part, ascii_headers
+from modelcache.proxy.exchange import Exchange, Part
+from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, ascii_headers
 from modelcache.proxy.masked_reply import Restorer, restored_data
 from modelcache.proxy.masked_request import mask_body
 
 _MAX_REMEMBERED = 10_000
+_NO_BODY: Json = {}
 # Numbers for a conversation of unknown past start after one of these, picked by its ID.
 _NUMBER_BLOCKS = range(1000, 10_000_000, 1000)
 _NOUNS = {SECRET: ("secret", "secrets"), EMAIL: ("e-mail address", "e-mail addresses")}
@@ -39,7 +42,7 @@ class Masker:
     """Safe to share between threads. With no scanner, it hides only what the patterns match."""
 
     def __init__(self, scanner: SecretScanner | None, patterns: Sequence[tuple[str, str]] = ()) -> None:
-        self._hides_private, self._is_idle = scanner is not None, not (scanner or patterns)
+        self._hides_private, self.is_idle = scanner is not None, not (scanner or patterns)
         self._empty = Conversation(scanner or _Blind({}), patterns, emails="mask" if scanner else "send")
         # A request may name earlier turns in place of repeating them, and the model still knows their placeholders.
         self._tables: OrderedDict[str, Conversation] = OrderedDict()
@@ -52,7 +55,7 @@ class Masker:
             # Other commands may have added to a conversation, whereas a reply's ID must give the same key again.
             draw = os.urandom(8).hex() if body.get("conversation") else digest(past)
             table.number_after(_NUMBER_BLOCKS[int(draw, 16) % len(_NUMBER_BLOCKS)])
-        masked = body if self._is_idle else mask_body(body, table)
+        masked = body if self.is_idle else mask_body(body, table)
         if body.get("conversation") and table.hides_anything:
             self._remember(past, table)
         return Masked(body, masked, table, self._remember, self._hides_private)
@@ -60,7 +63,7 @@ class Masker:
     def named_in(self, path: str) -> "Masked | None":
         """For a request that fetches an earlier reply by its ID."""
         table = next(filter(None, map(self._tables.get, path.split("/"))), None)
-        return table and Masked({}, {}, table, self._remember, self._hides_private)
+        return Masked(_NO_BODY, _NO_BODY, table, self._remember, self._hides_private) if table else None
 
     def _remember(self, name: str, table: Conversation) -> None:
         with self._lock:
@@ -84,11 +87,19 @@ class Masked:
         self.body, self.is_changed, self.hidden = body, body is not original, table.hidden()
         self._original, self._table, self._remember, self._hides_private = original, table, remember, hides_private
 
-    def restored(self, value: Any) -> Any:
-        return restored_data(value, self._table)
+    def exchange(self, exchange: Exchange) -> Exchange:
+        """The exchange that sends the masked body, and gives the client the restored reply."""
+        # The escapes keep half of a surrogate pair, with which a client may have cut a text.
+        data = json.dumps(self.body, ensure_ascii=False, separators=(",", ":")) if self.is_changed else ""
+        return exchange._replace(
+            data=data.encode(errors="backslashreplace") or exchange.data,
+            send=self._sender(exchange.send) if self.hidden else exchange.send,
+            restored=lambda value: restored_data(value, self._table),
+            may_have_given=self._may_have_given,
+        )
 
-    def may_have_given(self, addresses: Iterable[str]) -> bool:
-        """Whether one of these, each up to its @, may have come from the request."""
+    def _may_have_given(self, addresses: list[str]) -> bool:
+        """Each address ends at its @."""
         texts = [*jsontext.strings(self._original), *(f"{each.value}@" for each in self.hidden)]
         if not (self._hides_private and _FILES.isdisjoint(texts)):
             return True
@@ -98,16 +109,16 @@ class Masked:
     def reply(self, reply: HttpReply) -> HttpReply:
         if not self.hidden:
             return reply
-        headers, restorer = reply.headers | ascii_headers({"x-modelcache-masked": counted(self.hidden)}), self._restorer()
+        headers, restorer = (
+            reply.headers | ascii_headers({"x-modelcache-masked": counted(self.hidden)}),
+            self._restorer(),
+        )
         if reply.body is None:
             return HttpReply(reply.status, headers, None)
         body = restorer.add(reply.body) + restorer.end() if _has_events(reply) else restorer.whole(reply.body)
         return HttpReply(reply.status, headers, body)
 
-    def sender(self, send: Callable[[Part], None]) -> Callable[[Part], None]:
-        """`send`, with the values put back into all that it is given."""
-        if not self.hidden:
-            return send
+    def _sender(self, send: Callable[[Part], None]) -> Callable[[Part], None]:
         restorer, held, has_events = self._restorer(), bytearray(), False
 
         def restoring(part: Part) -> None:
@@ -138,7 +149,10 @@ def past_of(body: Json) -> str:
     kept = text_at(body, "previous_response_id") or text_at(body, "conversation") or text_at(body, "conversation", "id")
     if kept:
         return kept
-    blocks = [*list_at(body, "input"), *(block for turn in list_at(body, "messages") for block in list_at(turn, "content"))]
+    blocks = [
+        *list_at(body, "input"),
+        *(block for turn in list_at(body, "messages") for block in list_at(turn, "content")),
+    ]
     return next(filter(None, map(_summary, reversed(blocks))), "")
 
 

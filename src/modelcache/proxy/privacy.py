@@ -1,4 +1,4 @@
-"""What keeps an exchange out of the cache. Nothing is masked here, since the request must arrive unchanged."""
+"""What keeps an exchange out of the cache. That is a secret or an address which masking has not hidden."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import Any
 from modelcache.base import jsontext
 from modelcache.base.jsontext import list_at, text_at
 from modelcache.masking.emails import find_emails
+from modelcache.masking.marks import may_hold_placeholder
 from modelcache.masking.span import compiled
 from modelcache.protocols.apis.api import OPAQUE_FIELDS
 from modelcache.protocols.fields import text_of_blocks
@@ -23,10 +24,13 @@ _PROVIDERS_ID = r"[a-z]{2,5}_[0-9a-f]{32,64}"
 def why_private(value: Any, exchange: Exchange, *, is_reply: bool) -> str:
     """Why an exchange with this request or reply in it is not stored; empty if it may be."""
     text, token = _BETWEEN.join(_texts(value, "")), exchange.token
-    kinds = {"modelcache-token"} if token and token in text else {kind for _, _, kind in exchange.find_secrets(text)}
+    kinds = {"modelcache-token"} if token and token in text else _kinds_of_secrets(text, exchange)
     if kinds:
         return has_secret("reply" if is_reply else "request", ", ".join(sorted(kinds)))
-    return "the reply has an e-mail address in it, so it is not stored" if is_reply and find_emails(text) else ""
+    addresses = [text[start : end + 1] for start, end, _ in find_emails(text)] if is_reply else []
+    if addresses and exchange.may_have_given(addresses):
+        return "the reply has an e-mail address that may come from the request, so it is not stored"
+    return ""
 
 
 def has_secret(part: str, kind: str) -> str:
@@ -45,6 +49,11 @@ def joined_texts(events: Iterable[Any]) -> Iterator[dict[str, Any]]:
         is_whole = len(distinct) == 1 or name in OPAQUE_FIELDS or name.lower().endswith("id")
         if name != "obfuscation":  # It is random padding.
             yield {name: distinct if is_whole else "".join(texts)}
+
+
+def _kinds_of_secrets(text: str, exchange: Exchange) -> set[str]:
+    """A placeholder stands where a secret did, and so may be taken for one."""
+    return {kind for start, end, kind in exchange.find_secrets(text) if not may_hold_placeholder(text[start:end])}
 
 
 def _strings(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -7,8 +7,12 @@ from functools import partial
 
 from modelcache.base.errors import UnansweredError
 from modelcache.base.units import plural
+from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome, hits_and_misses
+from modelcache.masking.conversation import Hidden
+from modelcache.masking.placeholders import SECRET
 from modelcache.proxy.embeddings.counts import InputCounts
+from modelcache.proxy.masker import counted
 
 _MAX_LISTED = 10
 LONGEST_CAUSE = 400
@@ -25,6 +29,8 @@ class Summary:
         self._retried: set[int] = set()
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
+        self._hidden: set[Hidden] = set()
+        self._unmasked = 0
         self.embeddings = InputCounts()
 
     def arrival(self, request: str, *, is_retry: bool) -> Callable[[Outcome], None]:
@@ -44,6 +50,14 @@ class Summary:
         with self._lock:
             self._refusals[why] += 1
 
+    def masked(self, hidden: set[Hidden]) -> None:
+        with self._lock:
+            self._hidden |= hidden
+
+    def left_unmasked(self) -> None:
+        with self._lock:
+            self._unmasked += 1
+
     def attempts(self) -> list[Outcome]:
         return [outcome for outcome in self._outcomes if outcome]
 
@@ -51,15 +65,21 @@ class Summary:
         """Each as its last attempt ended."""
         return [outcome for place, outcome in enumerate(self._outcomes) if outcome and place not in self._retried]
 
-    def refusals(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         for why, times in self._refusals.most_common(_MAX_LISTED):
             yield f"{plural(times, 'request')} refused: {why}"
+        if secrets := [each for each in self._hidden if each.group == SECRET]:
+            yield f"masked {counted(secrets)}, which the model has not seen; {option('send_secrets')} turns masking off"
+        if self._unmasked:
+            yield f"{plural(self._unmasked, 'request')} could not be masked, being too large or no JSON object"
 
     def lines(self, calls: int) -> Iterator[str]:
         outcomes, refused = self.requests(), self._refusals.total()
         if not (outcomes or refused):
             yield "the command sent no request to the base URLs that it was given"
             return
+        if others := [each for each in self._hidden if each.group != SECRET]:
+            yield f"masked {counted(others)}"
         causes = Counter((bool(outcome.key), _why_missed(outcome)) for outcome in outcomes if outcome.miss)
         for (has_key, cause), times in causes.most_common(_MAX_LISTED):
             yield f"{plural(times, 'miss', 'misses') if has_key else f'{times:,} other'}: {cause}"

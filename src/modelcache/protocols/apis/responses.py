@@ -168,7 +168,9 @@ def _tool_schemas(tools: list[Any], namespace: str = "") -> Iterator[tuple[str, 
 
 def _name_and_input(call: Json, schemas: Json) -> tuple[str, Any]:
     name = text_at(call, "name")
-    if (qualified := f"{text_at(call, 'namespace')}.{name}") in schemas:
+    # A call need not name the default namespace.
+    namespace = text_at(call, "namespace") or ("" if name in schemas else "functions")
+    if (qualified := f"{namespace}.{name}") in schemas:
         name = qualified
     if call["type"] == "custom_tool_call":
         return name, call.get("input")

@@ -1,0 +1,135 @@
+"""Masking under `exec` and at the gate, and what a miss says."""
+
+import json
+
+import pytest
+from proxy import wire
+from proxy.fronts import Exec, both_protocols, key_of, open_gate, verdict
+from proxy.wire import question, saying, text_of
+
+from support.fake_secrets import noise
+from support.model_server import Response
+
+MARKED = "Give [secret:gitlab-token#1] to masked-email-1@corp.com"
+
+
+def order(job):
+    return f"Give glpat-{noise(20, seed=job)} to dana.{job}@corp.com"
+
+
+def detail(response):
+    return response.headers["x-modelcache-detail"]
+
+
+def respond(front, **fields):
+    return front.request(
+        "POST", front.urls["openai"] + "/responses", json={"model": "test-model", **fields}, timeout=60
+    )
+
+
+def said(response):
+    return response.json()["output"][0]["content"][0]["text"]
+
+
+@both_protocols
+def test_provider_and_cache_see_placeholders_and_each_job_its_own_values(front, model, protocol):
+    model.script(saying(*MARKED))
+    first = front.post(protocol, question(order("one"), stream=True))
+    assert text_of(first) == order("one")
+    assert first.headers["x-modelcache-masked"] == "1 secret (gitlab-token), 1 e-mail address"
+    for is_streamed in (False, True):
+        hit = front.again().post(protocol, question(order("two"), stream=is_streamed))
+        assert (verdict(hit), text_of(hit)) == ("hit", order("two"))
+    assert [request.body["messages"][0]["content"] for request in model.requests] == [MARKED]
+    (entry,) = front.stored()
+    assert "glpat" not in entry and "dana" not in entry
+
+
+def test_summary_tells_what_was_masked_on_a_hit_too(project):
+    with Exec(project) as front:
+        front.post("openai", question(order("one")))
+        assert verdict(front.again().post("openai", question(order("one")))) == "hit"
+    assert "masked 1 secret (gitlab-token), which the model has not seen; --send-secrets" in front.stderr
+    assert "masked 1 e-mail address" in front.stderr
+
+
+def test_secrets_can_be_sent_and_are_then_not_stored(project, model):
+    data = json.dumps(question(order("one")), indent=1).encode()
+    with Exec(project, "--send-secrets") as front, open_gate(project) as gate:
+        replies = front.post("openai", data), gate.post("openai", data, {"x-modelcache-send-secrets": "true"})
+        assert [*map(verdict, replies)] == ["uncacheable"] * 2 and not front.stored() + gate.stored()
+    assert [request.body for request in model.requests] == [json.loads(data)] * 2
+
+
+def test_address_in_a_reply_is_stored_unless_the_request_may_have_given_it(running, model):
+    model.default = saying("Ask kim@corp.com")
+    picture = [{"type": "image_url", "image_url": {"url": "https://ci.test/card.png"}}]
+    asked = question("Who?"), question("Who else?", user="Kim@corp.com"), question(picture)
+    assert [running.has_entry(running.post("openai", body)) for body in asked] == [True, False, False]
+
+
+def test_tool_call_is_checked_as_the_client_gets_it(project, model):
+    schema = {"type": "object", "properties": {"city": {"type": "string", "pattern": r"^\d{4}-"}}}
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": schema}}]
+    model.script(wire.tool_call('{"city": "[volatile:date#1]"}'))
+    with Exec(project, "--volatile-pattern", "date") as front:
+        for date in ("2027-01-02", "2027-01-03"):
+            reply = front.again().post("openai", question(f"Today is {date}.", tools=tools)).json()
+            assert reply["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"] == f'{{"city": "{date}"}}'
+    assert model.calls == 1
+
+
+def test_turn_that_names_the_last_one_goes_on_with_its_placeholders(front, model):
+    model.script(saying("Noted."), saying("masked-email-2@corp.com, masked-email-1@corp.com"))
+    for _ in range(2):
+        first = respond(front.again(), input="From dana@corp.com").json()
+        second = respond(front, input="To kim@corp.com", previous_response_id=first["id"])
+        assert said(second) == "kim@corp.com, dana@corp.com"
+    assert [request.body["input"] for request in model.requests] == [
+        "From masked-email-1@corp.com",
+        "To masked-email-2@corp.com",
+    ]
+
+
+@pytest.mark.parametrize("past", [{"previous_response_id": "resp_0"}, {"conversation": "conv_0"}])
+def test_placeholder_of_an_unknown_turn_never_stands_for_a_new_value(running, model, past):
+    model.script(saying("masked-email-1@corp.com"))
+    assert said(respond(running, input="To kim@corp.com", **past)) == "masked-email-1@corp.com"
+    assert "kim" not in model.requests[0].body["input"]
+
+
+def test_prompts_that_are_only_passed_on_are_masked_too(running, model):
+    model.default = lambda _: Response({"text": MARKED})
+    counting = running.request(
+        "POST", running.urls["anthropic"] + "/v1/messages/count_tokens", json=question(order("one"))
+    )
+    large = running.post("openai", question(order("one"), padding="x" * 8_100_000))
+    assert counting.json() == large.json() == {"text": order("one")}
+    assert [request.body["messages"][0]["content"] for request in model.requests] == [MARKED] * 2
+
+
+def test_miss_names_the_turn_and_the_flag_that_would_help(project):
+    def ask(front, date="2027-01-02", folder="first", task="Review"):
+        turns = [("system", "Be brief."), ("user", f"Today:\n{date}\n{project.home}-{folder}/a.py {task}")]
+        front._env = {"HOME": f"{project.home}-{folder}"}
+        return front.again().post(
+            "openai", question(messages=[{"role": role, "content": text} for role, text in turns])
+        )
+
+    changed, date, paths = "messages[1] (user) changed", "--volatile-pattern date", "--volatile-pattern paths"
+    with Exec(project) as front:
+        ask(front)
+        assert detail(ask(front, "2027-01-03")) == f"{changed}; only a date differs, which {date} would hide"
+        assert detail(ask(front, "2027-01-03", "b")) == f"{changed}; only a folder differs, which {paths} would hide"
+        assert detail(ask(front, "2027-01-04", "c")).endswith(
+            f"a date and a folder differ, which {date} {paths} would hide"
+        )
+        assert detail(ask(front, "2027-01-05", "c", "Translate")) == changed
+    assert f"1 miss: {changed}\n" in front.stderr and not [entry for entry in front.stored() if "Today" in entry]
+    with Exec(project, *date.split(), *paths.split()) as front:
+        assert key_of(ask(front)) == key_of(ask(front, "2027-01-04", "c"))
+
+
+def test_bad_pattern_stops_exec_before_the_command_starts(project):
+    result = project.modelcache("exec", "--volatile-pattern", "dates", "--", "echo", "ran", exits=2)
+    assert not result.stdout and "did you mean 'date'" in result.stderr
