@@ -43,7 +43,7 @@ class Site:
             split = mode or {".md": markdown.split, ".txt": whole}.get(source.suffix, strings.split)
             document = (strings.split_source if split is strings.split else split)(source.read_text(), name)
             keys = [digest(model + re.sub(r"\w*\d\w{5,}", "", piece.text) + piece.about) for piece in document.pieces]
-            page = manifest.page(name, str(source), document, [keys], lambda text: split(text, name))  # noqa: B023
+            page = manifest.page(name, str(source), document, lambda: [keys], lambda text: split(text, name))  # noqa: B023
             fitted = list(page.kept)
             for number, piece in enumerate(document.pieces):
                 if fitted[number] is None or (refresh and number not in page.corrected):

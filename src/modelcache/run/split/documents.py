@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from modelcache.base import jsontext
@@ -127,18 +127,17 @@ class DocumentRun:
         """The file's questions, with a hit in place of each that its output has an answer to."""
         if not self._outputs:
             return file.questions
-        item, keys = file.item, self._run_for(file).backend.keys(file.questions)
+        item, keys = file.item, cache(partial(self._run_for(file).backend.keys, file.questions))
         read = partial(split_copy, file.mode, path=item.source)
         name = self._outputs.names[item.name]
         page = self._outputs.manifest.page(name, item.source, file.document, keys, read, file.may_hold_secrets)
         self.pages[item.name], made = page, list[Question | Answer](file.questions)
-        for position, (question, key, text) in enumerate(zip(file.questions, keys[0], page.kept, strict=True)):
+        for position, (question, text) in enumerate(zip(file.questions, page.kept, strict=True)):
             policy = question.policy
             is_wanted_anew = policy.refresh or policy.uncacheable or not policy.max_age
             if text is not None and (not is_wanted_anew or position in page.corrected):
-                made[position] = Answer(
-                    None, Outcome(key, self.prompt.name, item.name, None, Reply(text), is_kept=True)
-                )
+                kept = Outcome(keys()[0][position], self.prompt.name, item.name, None, Reply(text), is_kept=True)
+                made[position] = Answer(None, kept)
         return made
 
     def _answers(self, is_final: bool) -> list[Answer]:
@@ -206,7 +205,8 @@ def _fitted(document: Document, position: int, piece: Answer) -> str | None:
         return cast(str, outcome.reply.value)
     fit = question.fit or Place(document, document.pieces[position])
     text = fit(question.placeholders.restore(outcome.reply.value))
-    return Keyed(text, outcome.key) if outcome.route and not question.policy.uncacheable else text
+    has_own_key = outcome.route or (question.fit and outcome.hit)
+    return Keyed(text, outcome.key) if has_own_key and not question.policy.uncacheable else text
 
 
 def _name(file: _File, position: int) -> str:

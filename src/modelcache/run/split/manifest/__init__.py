@@ -18,7 +18,7 @@ from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends
 from modelcache.inputs.split.document import Document
 from modelcache.masking.secrets import SecretScanner
 from modelcache.run.split.manifest.file import FILE_NAME, ManifestFile, updating
-from modelcache.run.split.manifest.page import Page
+from modelcache.run.split.manifest.page import Keys, Page
 from modelcache.run.split.manifest.records import Pages, Record, Version, as_written
 from modelcache.run.split.manifest.writing import Dropped
 
@@ -46,11 +46,11 @@ class Manifest:
         name: str,
         source_path: str,
         document: Document,
-        keys: Sequence[Sequence[str]],
+        keys: Keys,
         read: Callable[[str], Document],
         may_hold_secrets: bool = True,
     ) -> Page:
-        """`name` is the output's path below the folder. `keys` are by route, and `read` splits an output's text."""
+        """`name` is the output's path below the folder. `read` splits an output's text."""
         name = name.replace(os.sep, "/")
         path = os.path.join(self._as_given, name)
         if name not in self._pages and os.path.isfile(path):

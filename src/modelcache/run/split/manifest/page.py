@@ -1,6 +1,7 @@
 """One page in one run: what its existing output still answers, and the output that takes its place."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from modelcache.base.errors import UsageError
 from modelcache.inputs.split.document import Document, Piece, with_answers
@@ -14,12 +15,15 @@ from modelcache.run.split.manifest.writing import Draft, Dropped, Edits
 
 _KEY_LENGTH = 6
 
+# Gives the pieces' keys, by route. A page that is all hits and has no output yet never asks.
+Keys = Callable[[], Sequence[Sequence[str]]]
+
 
 class Page:
     def __init__(
         self,
         document: Document,
-        keys: Sequence[Sequence[str]],
+        keys: Keys,
         read: Callable[[str], Document],
         note: Callable[[list[Record], str], None],
         secrets: Sequence[Span],
@@ -37,8 +41,7 @@ class Page:
         # Whether there is an output that the manifest does not know, so that all of it will be replaced.
         self.is_unrecorded = False
         self.source = Parts(document, bool(document.pieces and document.pieces[0].name), secrets=secrets)
-        self._keys = [[key[:_KEY_LENGTH] for key in piece] for piece in zip(*keys, strict=True)]
-        self._read, self._note = read, note
+        self._keys_by_route, self._read, self._note = keys, read, note
         self._placing: Placing | None = None
         # The output's records and its text, if the source is as it was and the output lacks nothing.
         self._unchanged: tuple[list[Record], str] | None = None
@@ -95,6 +98,10 @@ class Page:
             self.dropped += undone
         self._note(records, text)
         return text
+
+    @cached_property
+    def _keys(self) -> list[list[str]]:
+        return [[key[:_KEY_LENGTH] for key in piece] for piece in zip(*self._keys_by_route(), strict=True)]
 
     def _key(self, piece: int, answer: str | None) -> str:
         if answer is None or piece in self.corrected:
