@@ -11,7 +11,7 @@ _JSON_START = r'\s*(?:```json\s*)?(?:\{|\[\s*["{\[])'
 _BASE64_FIELDS = ("data", "url", "file_data", "result", "image", "blob")
 _BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{200,}+=*"
 # A string of a JSON text. The last one may lack its end, so that a search never starts again inside it.
-JSON_STRING = r'(?s)"(?:[^"\\]++|\\.)*+("?)'
+JSON_STRING = r'(?s)"[^"\\]*+(?:\\.[^"\\]*+)*("?)'
 
 
 def is_sealed(block: Json) -> bool:
