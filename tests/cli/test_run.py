@@ -54,7 +54,7 @@ def test_a_hit_imports_nothing_heavy(project):
     assert "modelcache: hit" in hit.stderr
     assert "minijinja._lowlevel" in imported
     assert not imported & {"pathlib", "html"} - preloaded(project)
-    assert not imported & {"requests", "jsonschema", "filelock", "subprocess", "socket", "dataclasses"}
+    assert not imported & {"urllib3", "inspect", "jsonschema", "filelock", "subprocess", "socket", "dataclasses"}
 
 
 @pytest.mark.parametrize("name", ["p.md", "p.txt", "p.j2"])

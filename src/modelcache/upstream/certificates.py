@@ -5,7 +5,6 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 
-from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.util import create_urllib3_context
 
 from modelcache.base.errors import UsageError
@@ -16,7 +15,7 @@ _OF_REQUESTS, _OF_OPENSSL = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"), ("SSL_CERT
 def own_context(env: Mapping[str, str], extra_ca_file: str | None) -> ssl.SSLContext:
     context = create_urllib3_context()
     variable = next(filter(env.get, (*_OF_REQUESTS, *_OF_OPENSSL)), "")
-    _trust(context, env[variable] if variable else DEFAULT_CA_BUNDLE_PATH, variable or "certifi")
+    _trust(context, env[variable] if variable else _usual_bundle(), variable or "certifi")
     if extra_ca_file:
         _trust(context, extra_ca_file, "the server's CA file")
     return context
@@ -29,11 +28,17 @@ def sdk_context(env: Mapping[str, str]) -> ssl.SSLContext:
         _trust(context, env[variable], variable)
     if not any(map(env.get, _OF_OPENSSL)):
         context.load_default_certs()
-        _trust(context, DEFAULT_CA_BUNDLE_PATH, "certifi")
+        _trust(context, _usual_bundle(), "certifi")
     for variable in filter(env.get, (*_OF_REQUESTS, "NODE_EXTRA_CA_CERTS")):
         with suppress(UsageError):  # Most programs never read it.
             _trust(context, env[variable], variable)
     return context
+
+
+def _usual_bundle() -> str:
+    import certifi  # Only https needs it.
+
+    return certifi.where()
 
 
 def _trust(context: ssl.SSLContext, path: str, source: str) -> None:

@@ -1,7 +1,6 @@
 """HTTP for requests that carry credentials: no redirects, .netrc or cookies, a size limit and a real deadline.
 
-Requests go straight to a `requests` adapter. A Session would re-read the environment on every call, look into .netrc,
-and read a redirect's body without a limit even when told not to follow it.
+It is built on urllib3 alone: importing `requests` would add a third to a hit through a gate.
 """
 
 import ssl
@@ -12,17 +11,15 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
-import requests
 import urllib3
-from requests.adapters import HTTPAdapter
-from requests.utils import should_bypass_proxies
+from urllib3 import BaseHTTPResponse
 
 from modelcache.base.errors import CallError
 from modelcache.base.limits import MAX_REPLY_BYTES
 from modelcache.base.units import format_size
 from modelcache.upstream.certificates import own_context, sdk_context
+from modelcache.upstream.pools import Pools
 
 T = TypeVar("T")
 
@@ -70,11 +67,8 @@ class Transport:
         extra_ca_file: str | None = None,
         trusts_as_sdks: bool = False,
     ) -> None:
-        self._env = env
         tls = partial(sdk_context, env) if trusts_as_sdks else partial(own_context, env, extra_ca_file)
-        self._adapter = _Adapter(connections, tls)
-        self._proxies: dict[str, dict[str, str]] = {}
-        self._lock = threading.Lock()
+        self._pools = Pools(env, connections, tls)
 
     def request(
         self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | None = None, timeout: float
@@ -97,8 +91,8 @@ class Transport:
     ) -> Iterator[Stream]:
         """A reply to read piece by piece. The deadline is checked between pieces, and no read waits longer than it."""
         deadline = time.monotonic() + timeout
-        with self._send(method, url, headers, data, deadline) as response:
-            yield Stream(response.status_code, response.headers, _limited(_chunks(response, url, deadline), url))
+        with _closing(self._send(method, url, headers, data, deadline)) as response:
+            yield Stream(response.status, response.headers, _limited(_chunks(response, url, deadline), url))
 
     @contextmanager
     def forward(
@@ -114,65 +108,46 @@ class Transport:
             raise _too_late(url) from None
         watch = threading.Timer(deadline - time.monotonic(), _interrupt, [response])
         watch.daemon = True
-        with response:
+        with _closing(response):
             with suppress(RuntimeError):  # Without a thread, socket timeouts still bound each read.
                 watch.start()
             try:
-                yield Stream(response.status_code, response.headers, _chunks(response, url, deadline))
+                yield Stream(response.status, response.headers, _chunks(response, url, deadline))
             finally:
                 watch.cancel()
 
     def close(self) -> None:
-        self._adapter.close()
+        self._pools.close()
 
-    def _send(self, method: str, url: str, headers: Mapping[str, str], data: Any, deadline: float) -> requests.Response:
+    def _send(self, method: str, url: str, headers: Mapping[str, str], data: Any, deadline: float) -> BaseHTTPResponse:
         if (timeout := deadline - time.monotonic()) <= 0:
             raise _too_late(url)
-        timeouts = (min(timeout, CONNECT_TIMEOUT), min(timeout, _LONGEST_TIMEOUT))
+        sent = urllib3.HTTPHeaderDict(_HEADERS)
+        sent.update(headers)
+        if (length := getattr(data, "len", None)) is not None:  # Pieces without one are sent in chunks.
+            sent["content-length"] = str(length)
+        limits = urllib3.Timeout(connect=min(timeout, CONNECT_TIMEOUT), read=min(timeout, _LONGEST_TIMEOUT))
         with _translated_errors(url, deadline):
-            request = requests.Request(method, url, headers={**_HEADERS, **headers}, data=data).prepare()
-            return self._adapter.send(request, stream=True, timeout=timeouts, proxies=self._proxies_for(url))
-
-    def _proxies_for(self, url: str) -> dict[str, str]:
-        scheme = urlsplit(url).scheme
-        origin = f"{scheme}://{_address(url)}"
-        with self._lock:
-            if origin not in self._proxies:
-                proxy = self._setting(f"{scheme}_proxy") or self._setting("all_proxy")
-                direct = not proxy or should_bypass_proxies(origin, no_proxy=self._setting("no_proxy") or None)
-                self._proxies[origin] = {} if direct else {scheme: proxy}
-            return self._proxies[origin]
-
-    def _setting(self, name: str) -> str:
-        return (self._env.get(name) or self._env.get(name.upper(), "")).strip()
+            return self._pools.for_origin(f"{url.partition(':')[0].lower()}://{_address(url)}").urlopen(
+                method,
+                url,
+                body=data,
+                headers=sent,
+                timeout=limits,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
 
 
-class _Adapter(HTTPAdapter):
-    """Loads the CAs once, on first use. Left alone, `requests` parses the bundle again for every connection."""
-
-    def __init__(self, connections: int, make_context: Callable[[], ssl.SSLContext]) -> None:
-        super().__init__(pool_maxsize=connections)
-        self._make_context = make_context
-        self._context: ssl.SSLContext | None = None
-        self._lock = threading.Lock()
-
-    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, {**pool, "ssl_context": self._tls()} if host["scheme"] == "https" else pool
-
-    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        if proxy.lower().startswith("https:"):
-            options |= {"proxy_ssl_context": self._tls(), "ssl_context": self._tls()}
-        return super().proxy_manager_for(proxy, **options)
-
-    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
-        """Nothing to add to a connection: the shared context checks the certificate and the host name."""
-
-    def _tls(self) -> ssl.SSLContext:
-        with self._lock:
-            if self._context is None:
-                self._context = self._make_context()
-            return self._context
+@contextmanager
+def _closing(response: BaseHTTPResponse) -> Iterator[BaseHTTPResponse]:
+    """A reply that was read to its end has given its connection back already, and any other's is closed."""
+    try:
+        yield response
+    finally:
+        response.close()
+        response.release_conn()
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -192,15 +167,15 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return outcome
 
 
-def _interrupt(response: requests.Response) -> None:
+def _interrupt(response: BaseHTTPResponse) -> None:
     with suppress(OSError, ValueError, RuntimeError):  # It may just have ended.
-        response.raw.shutdown()
+        response.shutdown()
 
 
-def _chunks(response: requests.Response, url: str, deadline: float) -> Iterator[bytes]:
+def _chunks(response: BaseHTTPResponse, url: str, deadline: float) -> Iterator[bytes]:
     with _translated_errors(url, deadline):
         while True:
-            chunk = response.raw.read1(65536, decode_content=True)
+            chunk = response.read1(65536, decode_content=True)
             # Also at the end, which an interrupted reply without a length seems to have reached.
             if time.monotonic() >= deadline:
                 raise _too_late(url)
@@ -241,7 +216,7 @@ def _described(error: BaseException, address: str) -> TransportError:
     if isinstance(error, ValueError):
         return TransportError(f"cannot make a request to {address}; check its URL, the headers and the proxy variables")
     reason = (cause.strerror or str(cause)) if isinstance(cause, OSError) else type(cause).__name__
-    through = " through the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
+    through = " through the proxy" if isinstance(error, urllib3.exceptions.ProxyError) else ""
     return TransportError(f"the connection to {address}{through} failed ({reason})", retryable=True)
 
 
