@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
@@ -280,4 +281,7 @@ def _why_dropped(entry: Entry, config: GateConfig) -> Miss | None:
 
 
 def _encoded(fields: Any) -> bytes:
-    return jsontext.dumps(fields).encode(errors="backslashreplace")
+    try:
+        return msgspec.json.encode(fields)
+    except (UnicodeEncodeError, TypeError):  # Half a character, or a kind of text or number that it does not know.
+        return jsontext.dumps(fields).encode(errors="backslashreplace")

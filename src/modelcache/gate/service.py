@@ -3,18 +3,21 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Sequence
 
 from modelcache.base.errors import StoreError
 from modelcache.base.reply import Reply
 from modelcache.cache.cache import Cache
 from modelcache.cache.ledger import PAID
 from modelcache.cache.outcome import Outcome
+from modelcache.cache.stores import Found
 from modelcache.cache.stores.database import Database
 from modelcache.cache.stores.leases import Leases
 from modelcache.cache.stores.sql import SqlStore
 from modelcache.cache.stores.sql_ledger import SqlLedger
 from modelcache.gate.access import SMALL_BYTES, Bodies
 from modelcache.gate.config import Caller, GateConfig
+from modelcache.gate.entries import decode_quickly
 from modelcache.gate.flights import Flights
 from modelcache.gate.metrics import Metrics
 from modelcache.gate.quota import Quota
@@ -32,11 +35,14 @@ _SMALL_ENTRY_BYTES = 4 * SMALL_BYTES
 
 
 class _MeteredCache(Cache):
-    """Its bills show in the metrics too."""
+    """Its bills show in the metrics too, and it reads entries quickly."""
 
     def __init__(self, gate: "Gate", namespace: str, leases: Leases) -> None:
         super().__init__(SqlStore(gate.database, namespace, leases), SqlLedger(gate.database, namespace), gate.warn)
         self._metrics, self.bills = gate.metrics, deque(maxlen=_MAX_UNRECORDED)
+
+    def load(self, requests: Sequence[Request]) -> Found:
+        return Found(*super().load(requests)[:3], decode_quickly)
 
     def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
         self._metrics.bill(cost, is_paid=reason == PAID)

@@ -25,8 +25,8 @@ class Budget:
 
     def for_run(self) -> "Budget":
         """One that draws on the same calls and rate, and is stopped on its own."""
-        budget = Budget(self._max_calls, self._rpm, self._permit)
-        budget._meter = self._meter
+        budget = object.__new__(Budget)
+        vars(budget).update(vars(self), _stopped=threading.Event(), why_stopped=None)
         return budget
 
     @property

@@ -38,12 +38,13 @@ class Found(NamedTuple):
     # By route: a note for each model version that it has answered as.
     notes: dict[str, Notes]
     failed: bool = False
+    decode: Callable[[bytes, str], Entry] = decode_entry
 
     def entry(self, key: str) -> Entry | None:
         """Raises BadEntryError for one that is there and cannot be served."""
         if isinstance(data := self.entries.get(key), BadEntryError):
             raise data
-        return None if data is None else decode_entry(data, key)
+        return None if data is None else self.decode(data, key)
 
 
 class Shelf(Protocol):
