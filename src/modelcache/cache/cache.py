@@ -204,8 +204,6 @@ class Cache:
         entries = {}
         for position, result in results.items():
             request, miss = requests[position], outcomes[position]
-            if request.is_proxied and isinstance(result, Reply) and not result.tariff.route:
-                self.bill(request.prompt_name, result := result._replace(tariff=request.tariff))
             if isinstance(result, ModelcacheError):
                 outcomes[position] = miss._replace(error=result)
             elif result.uncacheable:

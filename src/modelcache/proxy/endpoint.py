@@ -153,7 +153,9 @@ class Endpoint:
         passing = exchange(
             f"{method} {request.url}", self._mask_uncached(data) if is_masked else self._masker.named_in(address.path)
         )
-        return self._start(lambda: self._proxy.pass_on(request, miss, passing), passing, miss, awaited=False)
+        return self._start(
+            lambda: self._proxy.pass_on(self._cache, request, miss, passing), passing, miss, awaited=False
+        )
 
     @cached_property
     def _proxy(self) -> "Proxy":

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, UnansweredError, UsageError
-from modelcache.base.reply import Reply
+from modelcache.base.reply import Reply, Tariff
 from modelcache.base.units import plural
 from modelcache.base.wording import option
 from modelcache.cache.cache import Cache, Results
@@ -65,10 +65,10 @@ class Proxy:
         (outcome,) = cache.fill([request], [miss], fetch, lock_wait)
         return relay.finish(outcome)
 
-    def pass_on(self, request: Request, miss: Outcome, exchange: Exchange) -> Outcome:
+    def pass_on(self, cache: Cache, request: Request, miss: Outcome, exchange: Exchange) -> Outcome:
         """For a request that has no key."""
         relay, is_offline = Relay(request, miss, exchange), request.policy.offline
-        result = never_recorded(request) if is_offline else self._forward(relay, exchange.data, self._timeout)
+        result = never_recorded(request) if is_offline else self._forward(cache, relay, exchange.data, self._timeout)
         return relay.finish(miss._replace(reply=result) if isinstance(result, Reply) else miss._replace(error=result))
 
     def seconds_left(self, arrived: float) -> float:
@@ -91,22 +91,27 @@ class Proxy:
     def _ask(self, cache: Cache, relay: Relay, seconds: float) -> Reply | ModelcacheError:
         """Make the call, and get past an ID that the provider has forgotten."""
         request, exchange, deadline = relay.request, relay.exchange, time.monotonic() + seconds
-        result = self._forward(relay, exchange.data, seconds)
+        result = self._forward(cache, relay, exchange.data, seconds)
         if not relay.is_forgotten():
             return result
         if (body := APIS[request.api].spelled_out(request.body, exchange.turns.recall)) != request.body:
-            result = self._forward(relay, jsontext.dumps(body).encode(), deadline - time.monotonic())
+            result = self._forward(cache, relay, jsontext.dumps(body).encode(), deadline - time.monotonic())
         is_refused = isinstance(result, UpstreamError) and relay.status in (400, 404)
         if is_refused and (retired := retire(cache, request)):
             then = f"a retry of the job will ask anew for {plural(retired, 'earlier turn')}"
             return UpstreamError(relay.plain_reply(), f"it has forgotten a replayed reply's ID; {then}")
         return result
 
-    def _forward(self, relay: Relay, data: bytes | Iterable[bytes], seconds: float) -> Reply | ModelcacheError:
+    def _forward(
+        self, cache: Cache, relay: Relay, data: bytes | Iterable[bytes], seconds: float
+    ) -> Reply | ModelcacheError:
         """Make one call. The relay passes the reply on, and holds back its end."""
         try:
             with self.call(relay.request, relay.exchange, data, seconds) as (got, guard, started):
-                relay.read(got, guard, started + seconds)
+                try:
+                    relay.read(got, guard, started + seconds)
+                finally:
+                    _bill(cache, relay, guard, time.monotonic() - started)
         except ModelcacheError as error:
             relay.broken_by = error
             return error
@@ -114,7 +119,22 @@ class Proxy:
             reply = judge(relay, guard)
         except ModelcacheError as error:
             return error
-        return reply._replace(model=reply.model[:_LONGEST_VERSION], seconds=time.monotonic() - started)
+        return reply._replace(
+            model=reply.model[:_LONGEST_VERSION], seconds=time.monotonic() - started, tariff=relay.request.tariff
+        )
+
+
+def _bill(cache: Cache, relay: Relay, guard: KeyGuard, seconds: float) -> None:
+    """An error, or a request that is only passed on, counts only if its reply names tokens."""
+    request, cost = relay.request, relay.cost()
+    version = "" if guard.found else cost.model[:_LONGEST_VERSION]
+    if request.api:
+        tariff = request.tariff
+    else:
+        tariff = Tariff(f"{request.route.provider}/{version or 'unnamed'}", version, request.route.base_url)
+    has_tokens = relay.exchange.method == "POST" and (cost.input_tokens or cost.output_tokens)
+    if has_tokens or (request.api and relay.status == 200):
+        cache.bill(request.prompt_name, cost._replace(model=version, seconds=seconds, tariff=tariff))
 
 
 def never_recorded(request: Request) -> UnansweredError:

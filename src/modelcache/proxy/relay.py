@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ModelcacheError
 from modelcache.base.jsontext import Json
 from modelcache.base.limits import MAX_REPLY_BYTES
+from modelcache.base.reply import Reply
 from modelcache.cache.outcome import Outcome
 from modelcache.protocols.apis import APIS, streams
 from modelcache.protocols.apis.recording import TOO_LARGE, Recording
@@ -76,6 +78,14 @@ class Relay:
         if not isinstance(value := jsontext.loads(self._end.decode()), dict):
             raise ValueError("it is not a JSON object")
         return self._api.for_entry(self.request.body, value)
+
+    def cost(self) -> Reply:
+        """The version and the tokens that the reply names, whatever is wrong with it."""
+        said = self._recording.so_far() if self._recording else None
+        if not self._has_begun:
+            with suppress(ValueError):
+                said = jsontext.loads(self._end.decode(), strict=False)
+        return self._api.with_usage(None, said) if isinstance(said, dict) else Reply(None)
 
     def is_forgotten(self) -> bool:
         """Whether the provider has refused the request for an ID that it does not know."""

@@ -83,6 +83,12 @@ class Api(ABC):
     # The field in which an event holds a whole reply, if such a reply repeats the request.
     echo_field = ""
 
+    def with_usage(self, value: Any, reply: Json) -> Reply:
+        """With the version and the tokens of any reply, whether or not it is complete."""
+        protocol: Any = load_protocol(self.provider)
+        read: Reply = protocol.with_usage(value, reply)
+        return read
+
     def read_target(self, path: str, query: str, body: Json) -> Target:
         """Raises UsageError for a request that cannot be keyed."""
         if not isinstance(is_streamed := body.get("stream"), bool | None):

@@ -50,6 +50,12 @@ class Recording:
         except _MALFORMED:
             self.fault = self.fault or "one of its events is malformed"
 
+    def so_far(self) -> Json:
+        """What can be joined of it, however it ended."""
+        with suppress(*_MALFORMED, ReplyError):
+            return self.joiner.reply()
+        return {}
+
     def value(self) -> Json:
         """Raises ValueError for a stream that cannot be stored, and ReplyError for one that is incomplete."""
         if self.fault:

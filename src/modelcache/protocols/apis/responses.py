@@ -64,12 +64,15 @@ class Responses(Api):
             raise fields.refusal(refusals[0])
         acts = any(item["type"] not in ("message", "reasoning") for item in output)
         fields.check_content(acts or any(text_at(part, "text").strip() for part in _parts(reply)))
-        details = dig(usage, "input_tokens_details")
+        return self.with_usage(reply, reply)
+
+    def with_usage(self, value: Any, reply: Json) -> Reply:
+        usage, details = reply.get("usage"), dig(reply, "usage", "input_tokens_details")
         return Reply(
-            reply,
+            value,
             text_at(reply, "model"),
             fields.token_sum(usage, "input_tokens"),
-            written,
+            fields.token_sum(usage, "output_tokens"),
             cached_tokens=fields.token_sum(details, "cached_tokens"),
             cache_write_tokens=fields.token_sum(details, "cache_write_tokens"),
         )

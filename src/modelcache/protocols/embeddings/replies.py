@@ -41,9 +41,18 @@ def take_apart(api: EmbeddingApi, inputs: Sequence[Any], data: bytes | bytearray
         usage = {name: each[position] for name, each in shares.items()}
         beside = {name: value for name, value in without(item, api.vector_field).items() if not any(_texts(value))}
         value = {"vector": vector, "beside": beside, "names": names, "usage": usage}
-        tokens = usage.get(api.tokens_field, usage.get("total_tokens", 0))
-        replies.append(Reply(value, names.get(api.version_field, ""), tokens, 0, seconds / len(inputs)))
+        replies.append(Reply(value, names.get(api.version_field, ""), _tokens(api, usage), 0, seconds / len(inputs)))
     return replies
+
+
+def tokens_in(api: EmbeddingApi, data: bytes | bytearray) -> int:
+    """Those of a reply that is not taken apart."""
+    try:
+        return _tokens(
+            api, _counts(dig(jsontext.loads(vectors.with_lists_as_text(data, api.vector_field)), api.usage_field))
+        )
+    except ValueError:
+        return 0
 
 
 def put_together(api: EmbeddingApi, values: Sequence[Json], order: Sequence[int]) -> bytes:
@@ -86,6 +95,10 @@ def check_foreign(api: EmbeddingApi, reply: Reply) -> None:
         is_sound = False
     if not is_sound:
         raise ContractError("it is no vector")
+
+
+def _tokens(api: EmbeddingApi, usage: dict[str, int]) -> int:
+    return usage.get(api.tokens_field, usage.get("total_tokens", 0))
 
 
 def _counts(usage: Any) -> dict[str, int]:

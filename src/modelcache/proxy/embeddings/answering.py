@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from modelcache.base.errors import ContractError, ModelcacheError, StoreError
 from modelcache.base.reply import Reply
 from modelcache.cache.cache import Cache
+from modelcache.cache.ledger import REUSED
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.protocols.embeddings import replies
 from modelcache.protocols.request import Request
@@ -56,7 +57,7 @@ class Answering:
         from modelcache.proxy.embeddings.calls import Calls
         from modelcache.proxy.misses import never_recorded
 
-        whole, calls = self._batch.whole, Calls(self._batch, proxy, exchange, self._counts)
+        whole, calls = self._batch.whole, Calls(self._batch, self._cache, proxy, exchange, self._counts)
         try:
             if not whole.policy.uncacheable:
                 self._complete(calls, lock_wait)
@@ -139,9 +140,13 @@ class Answering:
         body = replies.put_together(batch.api, [each.value for each in answers], batch.order)
         tokens = calls.tokens if calls else sum(answers[position].input_tokens for position in batch.order)
         seconds = calls.seconds if calls else sum(each.seconds for each in answers)
+        if calls and (found := [answers[position] for position in batch.order if outcomes[position].hit]):
+            # They made the call smaller, and saved none.
+            saved = found[0].with_cost_of(found[1:])._replace(calls=0.0)
+            self._cache.bill(batch.whole.prompt_name, saved, reason=REUSED)
         return self._whole()._replace(
             miss=self._miss if calls else None,
-            reply=Reply(body, answers[0].model, tokens, 0, seconds),
+            reply=Reply(body, answers[0].model, tokens, 0, seconds, tariff=answers[0].tariff),
             created_at=min(each.created_at or 0.0 for each in outcomes),
             stored=all(each.stored for each in outcomes),
             from_remote=not calls and any(each.from_remote for each in outcomes),

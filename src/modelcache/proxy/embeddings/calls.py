@@ -8,7 +8,7 @@ from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ContractError, ModelcacheError
 from modelcache.base.reply import Reply
 from modelcache.base.units import format_size, plural
-from modelcache.cache.cache import Results
+from modelcache.cache.cache import Cache, Results
 from modelcache.protocols.embeddings import replies
 from modelcache.proxy.embeddings.batch import Batch
 from modelcache.proxy.embeddings.counts import InputCounts
@@ -30,9 +30,9 @@ _NUMBER = re.compile(rb"(?<![\w-])\d{1,5}(?![\w-])")
 class Calls:
     """Those for one batch."""
 
-    def __init__(self, batch: Batch, proxy: Proxy, exchange: Exchange, counts: InputCounts) -> None:
+    def __init__(self, batch: Batch, cache: Cache, proxy: Proxy, exchange: Exchange, counts: InputCounts) -> None:
         self._batch, self._proxy, self._exchange, self._counts = batch, proxy, exchange, counts
-        self._began = time.monotonic()
+        self._cache, self._tariff, self._began = cache, batch.whole.tariff, time.monotonic()
         self.sent = self.tokens = 0
         self.seconds = 0.0
         # The provider's, from its last reply.
@@ -60,7 +60,8 @@ class Calls:
 
     def pass_on(self) -> HttpReply:
         """For a batch that is not split."""
-        data, guard, _ = self._post(jsontext.dumps(self._batch.whole.body), len(self._batch.api.inputs))
+        data, guard, seconds = self._post(jsontext.dumps(self._batch.whole.body), len(self._batch.api.inputs))
+        self._bill(replies.tokens_in(self._batch.api, data), seconds)
         return HttpReply(200, self.headers, guard.whole(bytes(data)))
 
     def _ask_again(self, error: UpstreamError, sent: int) -> Results:
@@ -87,11 +88,16 @@ class Calls:
             if guard.found:
                 raise ContractError("the reply has the provider's key in it")
         except ContractError as error:
+            self._bill(replies.tokens_in(api, data), seconds)
             if list(positions) == self._batch.order:
                 self.as_it_came = HttpReply(200, self.headers, guard.whole(bytes(data)))
             raise ContractError(guard.whole(str(error).encode()).decode()) from None
-        self.tokens += sum(each.input_tokens for each in answers)
-        return dict(zip(positions, answers, strict=True))
+        self._bill(sum(each.input_tokens for each in answers), seconds, answers[0].model)
+        return {at: each._replace(tariff=self._tariff) for at, each in zip(positions, answers, strict=True)}
+
+    def _bill(self, tokens: int, seconds: float, version: str = "") -> None:
+        self.tokens += tokens
+        self._cache.bill(self._batch.whole.prompt_name, Reply(None, version, tokens, 0, seconds, tariff=self._tariff))
 
     def _post(self, body: str, inputs: int) -> tuple[bytearray, KeyGuard, float]:
         """The body of a successful reply, not yet guarded, and how long it took."""
