@@ -81,7 +81,8 @@ def damaged_streams(draw):
 
 
 @pytest.mark.parametrize(("api", "events"), [stream[:2] for stream in STREAMS])
-def test_the_undamaged_streams_are_stored(servers, api, events):
+def test_a_stream_is_stored_only_with_its_last_event(servers, api, events):
+    assert verdict(ask_twice(servers, api, True, lambda: wire.stream(*events[:-1]))[1]) != "hit"
     assert verdict(ask_twice(servers, api, True, lambda: wire.stream(*events))[1]) == "hit"
 
 
@@ -90,7 +91,9 @@ def test_the_undamaged_streams_are_stored(servers, api, events):
 def test_a_damaged_stream_is_passed_on_and_hits_only_if_it_is_whole_and_replays(servers, stream):
     api, sent, ending = stream
     first, second = ask_twice(servers, api, True, lambda: wire.stream(*filter(None, [sent])))
-    assert first.content == sent
+    if first.content != sent:  # What follows the last event, or an error, need not be passed on.
+        assert sent.startswith(first.content), first.content
+        assert ending in first.content or b"error" in first.content, first.content
     if verdict(second) == "hit":
         assert ending in sent and ending in second.content
         assert text_in(api, second.content) == text_in(api, sent)

@@ -1,72 +1,86 @@
 """Scripts that ask in every API, plain and streamed, under `exec` and at the gate, while some streams break off.
 
-A script always gets the provider's own answer, and one that was complete is never paid for again.
+A script always gets the provider's own answer with its own secrets in it, and a complete one is never paid for again.
 """
 
-import hashlib
 from collections import Counter
+from textwrap import wrap
 
 from hypothesis import strategies as st
-from hypothesis.stateful import initialize, rule
+from hypothesis.stateful import rule
 from proxy import wire
 from proxy.embedder import embedding, inputs_of, vector
 from proxy.every_api import APIS, ask, asked, said
 from proxy.fronts import REAL_KEY, Exec, open_gate, verdict
 
+from support.fake_secrets import noise
 from support.searching import ProjectMachine, costly
 
 TEXTS = st.sampled_from(["one", "one ", "Grüße"])
+# Those that differ only in what fills the braces are one question.
+TEMPLATES = TEXTS | st.sampled_from(["use {token} or {token}", "tell {name}@corp.io of {token}"])
+FORMS = st.sampled_from(["plain", "stream", "broken stream"])
+TOKENS = ["ghp" + "_" + noise(36, seed=seed) for seed in range(3)]
 
 
-def answer(*question):
-    return f"Grüße, {int(hashlib.sha256(repr(question).encode()).hexdigest()[:6], 16)}"
+def answer(api, text, temperature):
+    return f"{api} at {temperature}: {text}!"
 
 
 class Scripts(ProjectMachine):
     """Under `exec`, a command's second identical request is a question of its own, and so on."""
 
-    @initialize(uses_gate=st.booleans())
-    def start(self, uses_gate):
+    uses_gate = False
+
+    def __init__(self):
+        super().__init__()
         env, self.model.default = self.project.env, self.provider
         env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), self.model.origin)
         env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), REAL_KEY)
-        self.front = self.resources.enter_context(open_gate(self.project) if uses_gate else Exec(self.project))
-        self.uses_gate, self.breaks_off = uses_gate, False
+        self.front = self.resources.enter_context((open_gate if self.uses_gate else Exec)(self.project))
+        self.breaks_off = False
         self.stored, self.seen, self.embedded = set(), Counter(), set()
 
     def provider(self, request):
         if request.path.endswith("/embeddings"):
             return embedding("test-model-1")(request)
-        reply = wire.saying(*answer(*asked(request)).partition(" "))(request)
+        reply = wire.saying(*wrap(answer(*asked(request)), 7, drop_whitespace=False))(request)
         return wire.stream(*list(reply.body)[:1]) if self.breaks_off else reply
 
-    @rule()
-    def next_job(self):
-        self.front.again()
-        self.seen.clear()
-
+    # One rule, since Hypothesis leaves some of several out of each example, and there are few examples.
     @rule(
-        requests=st.lists(
-            st.tuples(TEXTS, st.sampled_from([0, 0, 0.2]), st.sampled_from(["plain", "stream", "broken stream"])),
-            min_size=3,
-            max_size=8,
-        ),
+        requests=st.lists(st.tuples(TEMPLATES, st.sampled_from([0, 0, 0, 0.2]), FORMS), min_size=5, max_size=8),
         api=st.sampled_from(APIS),
         user=st.sampled_from([None, "ann"]),
+        token=st.sampled_from(TOKENS),
+        inputs=st.lists(TEXTS | st.sampled_from("abcdef"), min_size=1, max_size=6),
+        dimensions=st.sampled_from([4, 8]),
+        is_new_job=st.sampled_from([False, False, True]),
     )
-    def ask(self, requests, api, user):
-        for text, temperature, form in requests:
-            question, calls, self.breaks_off = (api, text, temperature), self.model.calls, form == "broken stream"
+    def script(self, requests, api, user, token, inputs, dimensions, is_new_job):
+        if is_new_job:
+            self.front.again()
+            last_job, self.seen = self.seen, Counter()
+            for last_api, template, temperature in last_job.elements():
+                self.ask([(template, temperature, requests[0][2])], last_api, user, token)
+        self.ask(requests, api, user, token)
+        self.embed(inputs, dimensions)
+
+    def ask(self, requests, api, user, token):
+        for template, temperature, form in requests:
+            text = template.format(token=token, name=user or "bob")
+            question, calls, self.breaks_off = (api, template, temperature), self.model.calls, form == "broken stream"
             numbered = question, 0 if self.uses_gate else self.seen[question]
             response = ask(self.front, api, text, form != "plain", user, temperature)
             is_hit = numbered in self.stored
             assert (verdict(response) == "hit", self.model.calls - calls) == (is_hit, 0 if is_hit else 1)
             if is_hit or not self.breaks_off:
-                assert said(api, response) == answer(*question)
+                assert said(api, response) == answer(api, text, temperature)
                 self.stored.add(numbered)
                 self.seen[question] += 1
+        given_away = [*self.front.stored(), *(request.raw.decode() for request in self.model.requests)]
+        assert not any(token in text or "bob@" in text for text in given_away)
 
-    @rule(texts=st.lists(TEXTS | st.sampled_from("abcdef"), min_size=1, max_size=6), dimensions=st.sampled_from([4, 8]))
     def embed(self, texts, dimensions):
         body, calls = {"model": "test-model", "input": texts, "dimensions": dimensions}, self.model.calls
         data = self.front.request("POST", f"{self.front.urls['openai']}/embeddings", json=body, timeout=60).json()[
@@ -79,5 +93,9 @@ class Scripts(ProjectMachine):
         self.embedded.update(sent)
 
 
-TestScripts = Scripts.TestCase
-TestScripts.settings = costly(4)
+class ScriptsAtTheGate(Scripts):
+    uses_gate = True
+
+
+TestExec, TestGate = Scripts.TestCase, ScriptsAtTheGate.TestCase
+TestExec.settings, TestGate.settings = costly(3, steps=12), costly(3, steps=12)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from modelcache import Client
 from support.entries import backdate
 from support.gate import GateProcess
 from support.translator import answering
@@ -39,10 +40,24 @@ def test_a_limited_run_gets_to_the_paid_model(project, model):
     assert [request.body["model"] for request in model.requests] == ["free", "paid", "paid", "paid"]
 
 
+def test_a_cold_runner_finds_the_packs_that_went_to_the_paid_model(project, model):
+    texts, provider = [f"text {number}" for number in range(600)], TwoRoutes(project, model)
+    provider.unlucky = set(texts[::80])
+    with GateProcess(project) as gate:
+        for folder, offline in (("first", False), ("second", True)):
+            options = {"env": project.env | {"GATE_URL": gate.url}, "cache_dir": project.path / folder}
+            with Client("free,paid", retries=0, jobs=1, offline=offline, **options) as client:
+                answers = client.run_many(template="{{ input }}", inputs=texts, pack=True)
+            assert {answer.error or answer.model for answer in answers} == {"free", "paid"}
+
+
 def test_limited_runs_finish_a_long_file(project, model):
-    model.default = reviewer(3500)
-    write_patch(project, big=16)
-    assert 0 in (project.run(*REVIEW, "--max-calls", 5, exits=None).returncode for _ in range(8))
+    model.default, entries = reviewer(2000), []
+    lines = "".join(f"+value_{number} = compute_something({number})\n" for number in range(640))
+    project.write("x.patch", f"--- /dev/null\n+++ b/new.py\n@@ -0,0 +1,640 @@\n{lines}")
+    while project.run(*REVIEW, "--max-calls", 9, exits=None).returncode:
+        assert len(project.entries()) > len(entries)
+        entries = project.entries()
 
 
 def test_a_file_of_many_parts_is_not_refused_again_even_once_they_have_expired(project, model):
