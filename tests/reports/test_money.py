@@ -7,8 +7,10 @@ from collections import Counter
 
 import pytest
 
+from modelcache.base.reply import Tariff
 from modelcache.cache.ledger import Tally
 from modelcache.cache.stores.journal import Journal, encode_run
+from modelcache.run.via_gate.messages import public_tariff
 from support.gate import GateProcess, wait_until
 from support.model_server import Response, completion
 
@@ -199,3 +201,23 @@ def test_the_estimate_for_rows_says_that_it_has_no_price(project):
     table = project.write("rows.jsonl", "".join(json.dumps({"n": number % 3}) + "\n" for number in range(9)))
     said = project.run("--prompt", "{{ input }}", "--input", table, "--split", "rows", "--explain-key").stderr
     assert re.search(r"3 calls would send about \d+ tokens; the cost is unknown, as openai/test-model has no", said)
+
+
+def test_the_gate_keeps_its_server_s_address_out_of_what_a_reply_cost(project, model):
+    with GateProcess(project, config=route("first", "one")) as gate:
+        miss, hit = gate.call(model="first"), gate.call(model="first")
+        by_key = gate.get(f"/responses/{hit['key']}").json()
+    tariffs = [each["tariff"] for each in (miss["usage"], *miss["spent"], hit["usage"], by_key["usage"])]
+    assert tariffs == [["first", "one", "", "2.0 10.0 0.5 2.5"]] * 4
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://api.openai.com/v1/chat/completions?team=7", "https://api.openai.com"),
+        ("https://our-account.openai.azure.com/openai/v1/chat/completions", "https://openai.azure.com"),
+        ("https://models.corp.example/api.openai.com/v1", ""),
+    ],
+)
+def test_a_job_learns_only_which_public_service_answered(url, shown):
+    assert public_tariff(Tariff("paid", "one", url)) == Tariff("paid", "one", shown)

@@ -1,11 +1,7 @@
 """The gate's own HTTP API."""
 
-import asyncio
-import logging
 import time
-from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -14,26 +10,21 @@ from starlette.responses import Response
 
 from modelcache.base import jsontext
 from modelcache.base.digests import is_key
-from modelcache.base.errors import StoreError, UnansweredError, UsageError
+from modelcache.base.errors import StoreError, UnansweredError
 from modelcache.base.policy import Policy
 from modelcache.base.readers import boolean, expecting, table
-from modelcache.base.reply import Reply, usage_fields
 from modelcache.base.units import parse_duration
-from modelcache.cache.cache import Results
 from modelcache.cache.entry import BadEntryError, Entry
 from modelcache.cache.key import canonical_text, route_id
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.gate.access import SMALL_BYTES, authenticate
 from modelcache.gate.calls import CallReader, parse, read_request, without_nulls
 from modelcache.gate.config import Caller, GateConfig
-from modelcache.gate.flights import Effort
+from modelcache.gate.misses import OFFLINE, Missed, Misses
 from modelcache.gate.service import Gate
 from modelcache.gate.workers import is_own_contract
-from modelcache.protocols.request import Request
-from modelcache.run.asking import ask_together, call_model, with_repairs
-from modelcache.run.known_sizes import KnownSizes
 from modelcache.run.question import Question
-from modelcache.run.routes import Standing, all_failed, clearest, is_routes_fault
+from modelcache.run.routes import clearest
 from modelcache.run.via_gate.messages import (
     DEFAULT_MODEL,
     MAX_LOOKUPS,
@@ -41,19 +32,13 @@ from modelcache.run.via_gate.messages import (
     Fields,
     RefusedError,
     outcome_fields,
+    public_tariff,
+    spent_fields,
     status_of,
 )
-from modelcache.upstream.budget import Budget
-from modelcache.upstream.client import ModelClient
-from modelcache.upstream.credentials import Credentials
 
-log = logging.getLogger(__package__)
-
-_OFFLINE = "the request is offline, and there is no entry that it may use"
 # A batch is cut short past either, and the client asks again for the rest.
 _ENOUGH_BYTES, _ENOUGH_SECONDS = 2_000_000, 1.0
-# Seconds for which a route that is used up or down is passed over.
-_ROUTE_REST = 60.0
 _LOOKUP_FIELDS = {
     "calls": expecting(
         f"a list of at most {MAX_LOOKUPS} objects",
@@ -66,21 +51,6 @@ _LOOKUP_FIELDS = {
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
-class _Miss(NamedTuple):
-    # Empty unless the call lists several.
-    route: str
-    question: Question
-    request: Request
-    outcome: Outcome
-
-
-class _Spending(NamedTuple):
-    """That of one request, on all its routes."""
-
-    budget: Budget
-    paid: list[Reply]
-
-
 def json_response(body: Fields | bytes, status: int = 200) -> Response:
     data = body if isinstance(body, bytes) else _encoded(body)
     return Response(data, status, _HEADERS.get(status), "application/json")
@@ -88,10 +58,9 @@ def json_response(body: Fields | bytes, status: int = 200) -> Response:
 
 class Api:
     def __init__(self, gate: Gate) -> None:
-        self._gate, config = gate, gate.config
-        self._reader = CallReader(config, gate.lookup_workers)
-        self._client = ModelClient(config.env, config.timeout, config.max_misses, log.warning)
-        self._standing = Standing(_ROUTE_REST)
+        self._gate = gate
+        self._reader = CallReader(gate.config, gate.lookup_workers)
+        self._misses = Misses(gate)
 
     async def health(self, http: HttpRequest) -> Response:
         # Still ok without the database: the gate answers uncached, and restarting it would not help.
@@ -119,12 +88,9 @@ class Api:
             if outcome.hit:
                 gate.count(caller, outcome, fields.get("job", ""))
                 return json_response(self._reply(question, outcome._replace(route=route) if route else outcome))
-            misses.append(_Miss(route, question, request, outcome))
-        budget = Budget(fields.get("max_calls"), None, partial(gate.before_request, caller))
-        paid: list[Reply] = []
-        outcome = await self._answer_in_turn(caller, misses, fields, _Spending(budget, paid))
-        spent = [{"model_version": cost.model, **usage_fields(cost)} for cost in paid]
-        reply = {**self._reply(question, outcome), "calls": budget.calls, "spent": spent}
+            misses.append(Missed(route, question, request, outcome))
+        outcome, (budget, paid) = await self._misses.answer(caller, misses, fields)
+        reply = {**self._reply(question, outcome), "calls": budget.calls, "spent": spent_fields(paid)}
         return json_response(reply, status_of(outcome.error) if outcome.error else 200)
 
     async def lookup(self, http: HttpRequest) -> Response:
@@ -151,70 +117,6 @@ class Api:
         routes = self._gate.config.listed(fields.get("model", DEFAULT_MODEL))
         return [(route, {**fields, "model": route}) for route in routes] if routes else [("", fields)]
 
-    async def _answer_in_turn(
-        self, caller: Caller, misses: list[_Miss], fields: Fields, spending: _Spending
-    ) -> Outcome:
-        reason, errors, budget = clearest([miss.outcome for miss in misses]).miss, [], spending.budget
-        for miss in misses:
-            is_last, calls = miss is misses[-1], budget.calls
-            if not is_last and (error := self._standing.why_not(miss.route)):
-                errors.append(error)
-                continue
-            miss = miss._replace(outcome=miss.outcome._replace(miss=reason))
-            outcome = await self._answer(caller, miss, fields, spending, is_last)
-            if miss.route and budget.calls > calls:  # The caller's own daily limit says nothing about the route.
-                self._standing.note(miss.route, outcome.error)
-            if not outcome.error:
-                return outcome._replace(route=miss.route)
-            errors.append(outcome.error)
-            if not is_routes_fault(outcome.error):
-                break
-        return outcome._replace(error=all_failed(errors))
-
-    async def _answer(
-        self, caller: Caller, missed: _Miss, fields: Fields, spending: _Spending, is_last: bool
-    ) -> Outcome:
-        """Answer a miss, and count it unless it goes on to the next route."""
-        _, question, request, miss = missed
-        gate, namespace, job = self._gate, caller.namespace, fields.get("job", "")
-        retries, repairs = fields.get("retries", gate.config.retries), fields.get("repairs", gate.config.repairs)
-        effort = Effort(retries, repairs, not question.placeholders.is_empty or bool(question.copy_of))
-        question = question._replace(check_restored=gate.miss_workers[namespace].check_restored)
-
-        def complete(sent: Request) -> Reply:
-            gate.miss_workers[namespace].refuse_slow_schema("check_restored", question.contract)
-            try:
-                Credentials(sent.route, gate.config.env)
-            except UsageError as error:
-                raise RefusedError(502, f"{error} where the gate runs") from None
-            return self._client.complete(sent, spending.budget, retries, pay)
-
-        def pay(cost: Reply) -> None:
-            spending.paid.append(cost)
-            gate.caches[namespace].bill(request.prompt_name, cost, job)
-
-        def fetch(_wanted: list[int]) -> Iterator[Results]:
-            call = partial(call_model, complete, request.route)
-            return with_repairs({0: question}, repairs, partial(ask_together, call, KnownSizes()))
-
-        def fill() -> Outcome:
-            (outcome,) = gate.caches[namespace].fill([request], [miss], fetch, gate.lock_wait)
-            return counted(outcome, at_once=True)  # So that the client's very next miss is compared with it.
-
-        def counted(outcome: Outcome, at_once: bool) -> Outcome:
-            if is_last or not is_routes_fault(outcome.error):
-                gate.count(caller, outcome, job, at_once=at_once)
-            return outcome
-
-        try:
-            if request.policy.offline:
-                raise UnansweredError(_OFFLINE)
-            if not (outcome := await gate.flights.join(namespace, request, miss, effort)):
-                return await asyncio.shield(gate.flights.lead(namespace, request, effort, fill))
-        except (BusyError, UnansweredError) as error:
-            outcome = miss._replace(error=error)
-        return counted(outcome, at_once=False)
-
     def _look_up_batch(self, caller: Caller, body: bytes) -> bytes:
         batch = read_request({"calls": None, **parse(body)}, _LOOKUP_FIELDS)
         results, size, enough_time = [], 0, time.monotonic() + _ENOUGH_SECONDS
@@ -232,15 +134,16 @@ class Api:
             if outcome.hit:
                 outcome = outcome._replace(route=route) if route else outcome
                 break
-            misses.append(_Miss(route, question, request, outcome))
+            misses.append(Missed(route, question, request, outcome))
         else:
             request, outcome = misses[0].request, clearest([miss.outcome for miss in misses])
         reply = self._reply(question, outcome)
         if batch.get("explain"):
-            return {**reply, "canonical": canonical_text(request), "parts": request.parts(), "tariff": request.tariff}
+            tariff = public_tariff(request.tariff)
+            return {**reply, "canonical": canonical_text(request), "parts": request.parts(), "tariff": tariff}
         # A miss that is not offline is counted by the /call that follows it.
         if batch.get("count", True) and (outcome.hit or request.policy.offline):
-            error = None if outcome.hit else UnansweredError(_OFFLINE)
+            error = None if outcome.hit else UnansweredError(OFFLINE)
             self._gate.count(caller, outcome._replace(error=error), fields.get("job", ""))
         return reply
 

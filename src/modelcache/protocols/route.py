@@ -60,6 +60,13 @@ def is_hosted(provider: str, base_url: str) -> bool:
     return runs_at_openai(provider, base_url) or host_of(base_url) in hosts
 
 
+def public_origin(url: str) -> str:
+    """As much of a URL as tells which known service it leads to, and nothing of an account or of any other server."""
+    if runs_at_azure("", url):
+        return "https://openai.azure.com"
+    return f"https://{host_of(url)}" if url.startswith("https:") and is_hosted("", url) else ""
+
+
 def runs_at_openai(provider: str, base_url: str) -> bool:
     return provider == "azure" or f".{host_of(base_url)}".endswith((".api.openai.com", ".openai.azure.com"))
 

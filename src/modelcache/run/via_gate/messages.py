@@ -1,6 +1,7 @@
 """Outcomes and errors as the gate's JSON, in both directions. The client imports this, so it needs no extra."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from modelcache.base.errors import (
@@ -20,6 +21,7 @@ from modelcache.base.policy import Policy
 from modelcache.base.reply import Reply, Tariff, has_sound_usage, read_usage, usage_fields
 from modelcache.cache.entry import timestamp
 from modelcache.cache.outcome import Miss, Outcome
+from modelcache.protocols.route import public_origin
 
 DEFAULT_MODEL = "free-default"
 MAX_LOOKUPS = 500
@@ -103,7 +105,7 @@ def outcome_fields(outcome: Outcome, response: Any = None) -> Fields:
         fields["model_version"] = reply.model
         if outcome.route:
             fields["model"] = outcome.route
-        fields["usage"] = usage_fields(reply)
+        fields["usage"] = _usage(reply)
         if reply.copy_of:
             fields["copy_of"] = reply.copy_of
         if miss:
@@ -129,11 +131,27 @@ def read_outcome(fields: Fields, prompt: str, item: str) -> Outcome:
     )
 
 
+def spent_fields(paid: list[Reply]) -> list[Fields]:
+    return [{"model_version": cost.model, **_usage(cost)} for cost in paid]
+
+
 def read_spent(fields: Fields, outcome: Outcome) -> list[Reply]:
     """The replies that the gate paid for. One of an earlier release tells only what an answer cost."""
     if "spent" in fields:
         return [_reply(None, usage["model_version"], usage) for usage in fields["spent"]]
     return [outcome.reply] if outcome.miss and outcome.reply else []
+
+
+@lru_cache(maxsize=256)
+def public_tariff(tariff: Tariff) -> Tariff:
+    """What a job needs to price a reply. Where the gate's own servers are is not for its clients to know."""
+    return tariff._replace(endpoint=public_origin(tariff.endpoint))
+
+
+def _usage(reply: Reply) -> Fields:
+    if "tariff" in (usage := usage_fields(reply)):
+        usage["tariff"] = public_tariff(reply.tariff)
+    return usage
 
 
 def _reply(value: Any, version: object, usage: Fields, copy_of: str = "") -> Reply:
