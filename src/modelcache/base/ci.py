@@ -15,11 +15,13 @@ _PROJECTS = (
     *("MODELCACHE_PROJECT", "CI_PROJECT_PATH", "GITHUB_REPOSITORY", "BUILD_REPOSITORY_NAME"),
     *("CIRCLE_PROJECT_REPONAME", "BUILDKITE_PIPELINE_SLUG", "BITBUCKET_REPO_FULL_NAME"),
 )
+# Of Jenkins, Azure Pipelines, Buildkite and Bitbucket. CircleCI's is set for any branch that has an open pull request.
+_PULL_REQUESTS = ("CHANGE_ID", "SYSTEM_PULLREQUEST_PULLREQUESTID", "BUILDKITE_PULL_REQUEST", "BITBUCKET_PR_ID")
 _USUAL_DEFAULTS = ("main", "master")
 
 
 def in_ci(env: Mapping[str, str]) -> bool:
-    return any(env.get(name, "").lower() not in ("", "0", "false") for name in _MARKERS)
+    return _any_set(env, _MARKERS)
 
 
 def job_id(env: Mapping[str, str]) -> str:
@@ -49,7 +51,7 @@ def github_event(env: Mapping[str, str]) -> Any:
 
 
 def protected_ref(env: Mapping[str, str]) -> str:
-    """What the job runs for, in words, if that is a ref that not everyone may push to. Otherwise empty."""
+    """What the job runs for, in words, unless that is known to be a ref that everyone may push to."""
     refs = [env[name] for name in _REFS if name in env]
     jenkins = env if "JENKINS_URL" in env else {}  # Elsewhere, its names may be a job's own variables.
     if any(map(env.get, _TAGS)) or "TAG_NAME" in jenkins or any(ref.startswith("refs/tags/") for ref in refs):
@@ -57,10 +59,18 @@ def protected_ref(env: Mapping[str, str]) -> str:
     branches = {*map(env.get, _BRANCHES), *(ref.removeprefix("refs/heads/") for ref in refs)}
     branches |= {jenkins.get("BRANCH_NAME"), jenkins.get("GIT_BRANCH", "").removeprefix("origin/")}
     try:
-        default = env.get("CI_DEFAULT_BRANCH") or text_at(github_event(env), "repository", "default_branch")
+        named = env.get("CI_DEFAULT_BRANCH") or env.get("BUILDKITE_PIPELINE_DEFAULT_BRANCH")
+        default = named or text_at(github_event(env), "repository", "default_branch")
     except (OSError, ValueError):
         return "what may be the default branch"
     # GitHub runs a schedule on the default branch, and its event may not name that.
     if branches & {*([default] if default else _USUAL_DEFAULTS)} or env.get("GITHUB_EVENT_NAME") == "schedule":
         return "the default branch"
-    return "a protected ref" if "true" in (env.get("CI_COMMIT_REF_PROTECTED"), env.get("GITHUB_REF_PROTECTED")) else ""
+    if "true" in (env.get("CI_COMMIT_REF_PROTECTED"), env.get("GITHUB_REF_PROTECTED")):
+        return "a protected ref"
+    is_known = (default and any(branches)) or _any_set(env, ("GITLAB_CI", "GITHUB_ACTIONS", *_PULL_REQUESTS))
+    return "what may be the default branch" if in_ci(env) and not is_known else ""
+
+
+def _any_set(env: Mapping[str, str], names: tuple[str, ...]) -> bool:
+    return any(env.get(name, "").lower() not in ("", "0", "false") for name in names)
