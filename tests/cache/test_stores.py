@@ -119,6 +119,15 @@ def test_entries_and_notes_are_read_and_written_in_batches(cache):
     assert (found.notes[ROUTE], found.notes["0" * 16]) == ({"m-1": Note(1.5, 1)}, {})
 
 
+def test_a_batch_stores_all_but_the_entries_that_newer_ones_have_overtaken(cache):
+    saved(cache, "70", "newer", age=10)
+    saved(cache, "71", "older", age=9000)
+    batch = [entry(str(number), "mine") for number in range(150)]
+    assert cache.store.put([(each, None) for each in batch]) == [number != 70 for number in range(150)]
+    found = cache.store.get([each.key for each in batch])
+    assert [found.entry(each.key).reply.value for each in batch] == ["mine"] * 70 + ["newer"] + ["mine"] * 79
+
+
 def test_saving_again_replaces(cache):
     saved(cache, "a", "old")
     made = saved(cache, "a", "new")

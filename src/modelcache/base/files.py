@@ -71,12 +71,17 @@ def not_empty(text: str, source: str) -> str:
     return text
 
 
-def write_atomically(path: str, data: bytes | Iterable[bytes], mode: int = 0o666) -> None:
+def write_atomically(path: str, data: bytes | Iterable[bytes], mode: int = 0o666, *, is_new: bool = False) -> None:
+    """With `is_new`, a file that is there already stays, and this raises FileExistsError."""
     temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
             stream.writelines([data] if isinstance(data, bytes) else data)
-        os.replace(temporary, path)
+        if is_new:
+            os.link(temporary, path)
+            os.unlink(temporary)
+        else:
+            os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):
             os.unlink(temporary)

@@ -6,24 +6,21 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import ExitStack, suppress
 
 from modelcache.base.digests import digest
-from modelcache.base.errors import ContractError, ModelcacheError, ReplyError, StoreError, forbidden_offline
+from modelcache.base.errors import ModelcacheError, ReplyError, StoreError, forbidden_offline
 from modelcache.base.policy import Policy
 from modelcache.base.reply import Reply
-from modelcache.base.units import format_duration
-from modelcache.base.wording import option
-from modelcache.cache.entry import CLOCK_SKEW, BadEntryError, Entry
+from modelcache.cache.entry import BadEntryError, Entry
 from modelcache.cache.ledger import PAID, Bill, Ledger, Tally, tally
-from modelcache.cache.outcome import PIECE, Miss, Outcome, unfit, variant_of, variant_places, what_changed
+from modelcache.cache.outcome import Miss, Outcome, variant_of
+from modelcache.cache.reasons import UNREADABLE, Absences, why_stale, why_unfit
 from modelcache.cache.sightings import Sightings
 from modelcache.cache.stores import Found, Store
-from modelcache.cache.versions import Note, Notes, successor
+from modelcache.cache.versions import Note, Notes
 from modelcache.protocols.request import Request
 
 # How the calls for some requests ended, by the requests' positions. A reply has met its contract.
 Results = Mapping[int, Reply | ModelcacheError]
 Fetch = Callable[[list[int]], Iterable[Results]]
-
-_UNREADABLE = Miss("new", "the cache cannot be read")
 
 
 class Cache:
@@ -41,7 +38,8 @@ class Cache:
     def lookup(self, requests: Sequence[Request], found: Found | None = None, *, peek: bool = False) -> list[Outcome]:
         """A hit or a miss for each. It calls no model, and with `peek` writes nothing. `found` comes from `load`."""
         found = found or self.load(requests)
-        return [self._outcome(request, found) for request in requests]
+        absences = Absences(self.store, self.ledger, self._empty) if len(requests) > 1 else None
+        return [self._outcome(request, found, absences) for request in requests]
 
     def load(self, requests: Sequence[Request]) -> Found:
         """All that the store has on these requests, in one batch."""
@@ -67,10 +65,8 @@ class Cache:
                 self._lock(held, requests, lock_wait)
                 # Another caller of this store may have paid for the answer while this one waited.
                 # A remote has no lock, and is not asked again.
-                outcomes = [
-                    again if again.hit else first._replace(created_at=again.created_at)
-                    for first, again in zip(misses, Cache.lookup(self, requests), strict=True)
-                ]
+                found = self.load(requests)
+                outcomes = [self._look_again(*each, found) for each in zip(requests, misses, strict=True)]
             if wanted := [position for position, outcome in enumerate(outcomes) if outcome.needs_call]:
                 if count_probe:
                     count_probe()
@@ -114,7 +110,7 @@ class Cache:
 
     def why_stale(self, entry: Entry, policy: Policy, route_id: str) -> Miss | None:
         """Judge an entry that was asked for by its key alone."""
-        return _why_stale(entry, policy, self._versions(route_id))
+        return why_stale(entry, policy, self._versions(route_id))
 
     def close(self) -> None:
         """Finish any writing that is under way. The cache can still be used."""
@@ -146,11 +142,11 @@ class Cache:
     def _versions(self, route_id: str) -> Notes:
         return self._get((), [route_id]).notes[route_id]
 
-    def _outcome(self, request: Request, found: Found) -> Outcome:
+    def _outcome(self, request: Request, found: Found, absences: Absences | None = None) -> Outcome:
         policy, entry = request.policy, None
         try:
             entry = found.entry(request.key)
-            miss = _why_unfit(entry, request, found.notes[request.route_id]) if entry and not policy.refresh else None
+            miss = why_unfit(entry, request, found.notes[request.route_id]) if entry and not policy.refresh else None
         except BadEntryError as error:
             miss = Miss("corrupt", f"the entry {error}")
         if policy.uncacheable:
@@ -158,31 +154,24 @@ class Cache:
         elif policy.refresh:  # The entry was read only for its date, so that a limited run refreshes the oldest first.
             miss = Miss("refresh", "a fresh answer was asked for")
         elif not (entry or miss):
-            miss = _UNREADABLE if found.failed else self._why_absent(request)
+            miss = UNREADABLE if found.failed else self._why_absent(request, absences)
         reply, created_at = entry.reply if entry and not miss else None, entry.created_at if entry else None
         names, variant = (request.key, request.prompt_name, request.item), variant_of(entry.parts) if entry else ""
         return Outcome(*names, miss, reply, created_at, None, not miss, False, variant)
 
-    def _why_absent(self, request: Request) -> Miss:
+    def _why_absent(self, request: Request, absences: Absences | None) -> Miss:
         try:
-            last_key = self._last_key(request) if request.prompt_name else None
-            with suppress(BadEntryError):
-                if last_key and last_key != request.key and (last := self.store.get([last_key]).entry(last_key)):
-                    return what_changed(last.parts, request.parts())
-            if self.store.is_empty():
-                return Miss("new", self._empty)
+            return (absences or Absences(self.store, self.ledger, self._empty)).why(request)
         except StoreError as error:
             self._warn(str(error))
-            return _UNREADABLE
-        return Miss("new", "its entry was removed" if last_key == request.key else "no entry for this request")
+            return UNREADABLE
 
-    def _last_key(self, request: Request) -> str | None:
-        """The item's last answer with the same variables. Only with new variables will that for other ones do."""
-        name, item = request.prompt_name, request.item
-        if not (last := self.ledger.last_key(name, item)) or not (variant := variant_of(parts := request.parts())):
-            return last
-        own, any_item = (self.ledger.last_key(name, place) for place in variant_places(item, variant))
-        return own or (None if any_item or PIECE in parts else last)
+    def _look_again(self, request: Request, miss: Outcome, found: Found) -> Outcome:
+        """Unless it is a hit now, the first reason stands."""
+        if request.key not in found.entries:
+            return miss._replace(created_at=None)
+        again = self._outcome(request, found)
+        return again if again.hit else miss._replace(created_at=again.created_at)
 
     def _lock(self, held: ExitStack, requests: Sequence[Request], wait: float) -> None:
         try:
@@ -230,27 +219,3 @@ def _answered(miss: Outcome, reply: Reply) -> Outcome:
 def _entry(request: Request, reply: Reply, began: float) -> Entry:
     names = request.prompt_name, request.route.name
     return Entry(request.key, began, request.policy.max_age, *names, reply, request.parts(), request.is_proxied)
-
-
-def _why_unfit(entry: Entry, request: Request, notes: Notes) -> Miss | None:
-    # The user's own version label takes the place of the provider's.
-    if miss := _why_stale(entry, request.policy, {} if request.context.get("model_version") is not None else notes):
-        return miss
-    try:
-        if request.recheck:
-            request.recheck(entry.reply)
-    except ContractError as error:
-        return unfit(error)
-    return None
-
-
-def _why_stale(entry: Entry, policy: Policy, notes: Notes) -> Miss | None:
-    age = time.time() - entry.created_at
-    if age < -CLOCK_SKEW:
-        return Miss("corrupt", f"the entry is dated {format_duration(-age)} in the future")
-    if (overdue := max(age, 0) - policy.max_age) >= 0:
-        return Miss("expired", f"expired {format_duration(overdue)} ago (max-age {format_duration(policy.max_age)})")
-    if not policy.keep_across_versions and (version := successor(notes, entry.reply.model, entry.created_at)):
-        change = f"{entry.route} has since answered as {version}, not {entry.reply.model or 'unnamed'}"
-        return Miss("model-changed", f"{change}; to keep answers across versions, give {option('model_version')}")
-    return None

@@ -53,7 +53,10 @@ class FolderStore:
             return Found(entries, {route_id: self._notes(route_id) for route_id in route_ids})
 
     def put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
-        return [self._save(entry, replaces) for entry, replaces in entries]
+        with self._folder.trying("write to"):
+            if entries:
+                self._folder.create()
+            return [self._save(entry, replaces) for entry, replaces in entries]
 
     def put_copies(self, entries: Mapping[str, bytes]) -> None:
         """Keep a remote's entries, by key. Each is newer than what was here a moment ago, so this takes no lock."""
@@ -163,14 +166,18 @@ class FolderStore:
         return merged(notes)
 
     def _save(self, entry: Entry, replaces: float | None) -> bool:
-        with self._folder.trying("write to"), ExitStack() as held:
-            self._folder.create()
+        path, data = self._path(entry.key), self._trust.sign_entry(entry.encode())
+        # A first entry needs no lock. Any other fails here, and so do all on a file system without hard links.
+        with suppress(OSError):
+            write_atomically(path, data, is_new=True)
+            return True
+        with ExitStack() as held:
             with suppress(StoreError):  # A late answer comes from a run that went on without the key's own lock.
                 held.enter_context(self.lock(digest(f"saving {entry.key}"), _SAVE_WAIT))
             with suppress(BadEntryError, StoreError):
                 if (stored := self.get([entry.key]).entry(entry.key)) and entry.gives_way_to(stored, replaces):
                     return False
-            write_atomically(self._path(entry.key), self._trust.sign_entry(entry.encode()))
+            write_atomically(path, data)
         return True
 
     def _is_being_answered(self, key: str) -> bool:

@@ -18,6 +18,8 @@ from modelcache.cache.stores.sql_ledger import USE_PRECISION, SqlLedger
 from modelcache.cache.versions import Note, Notes, read_note
 
 _PAGE = 200
+# More than a row has, so that a statement of large entries is still quick.
+_VALUES_FOR_ENTRY = 15
 # Entries and one route's notes in a single statement, so that a hit takes one round trip.
 _GET = """SELECT entry, key, used_at, size, '' FROM responses WHERE namespace = ? AND key IN ({}) UNION ALL
     SELECT NULL, version, seen_at, replies, after_versions FROM model_versions WHERE namespace = ? AND route = ?"""
@@ -66,7 +68,13 @@ class SqlStore:
         return Found(entries, notes)
 
     def put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
-        return [self._save(entry, replaces) for entry, replaces in entries]
+        """A statement tells only how many rows it changed, so where that is not all, each is then tried alone."""
+        stored: set[int] = set()
+        by_key = {entry.key: entry for entry, _ in entries} if len(entries) > 1 else {}
+        for keys in chunks(sorted(by_key), _VALUES_FOR_ENTRY):  # In one order, so that replicas cannot deadlock.
+            if self._save(some := [by_key[key] for key in keys], None):
+                stored.update(map(id, some))
+        return [id(entry) in stored or self._save([entry], replaces) for entry, replaces in entries]
 
     def put_note(self, route_id: str, version: str, note: Note) -> None:
         self._database.write(
@@ -121,18 +129,23 @@ class SqlStore:
     def close(self) -> None:
         self._database.close()
 
-    def _save(self, entry: Entry, replaces: float | None) -> bool:
-        data, expires = entry.encode(), int(math.isfinite(entry.max_age))
-        row = self._namespace, entry.key, timestamp(entry.created_at), entry.created_at, len(data), data, expires
+    def _save(self, entries: Sequence[Entry], replaces: float | None) -> bool:
+        """Whether all of them were stored."""
+        values: list[object] = []
+        for entry in entries:
+            data, expires = entry.encode(), int(math.isfinite(entry.max_age))
+            dates = timestamp(entry.created_at), entry.created_at
+            values += self._namespace, entry.key, *dates, len(data), data, expires
         changed = self._database.write(
-            """INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+            f"""INSERT INTO responses VALUES {slots(len(entries), "(?, ?, ?, ?, ?, ?, ?)")}
+            ON CONFLICT (namespace, key) DO UPDATE SET
             created_at = excluded.created_at, used_at = excluded.used_at, size = excluded.size, entry = excluded.entry,
             expires = excluded.expires
             WHERE responses.created_at <= excluded.created_at
             OR responses.created_at = ? OR responses.created_at > ?""",
-            (*row, timestamp(replaces or 0), timestamp(time.time() + CLOCK_SKEW)),
+            (*values, timestamp(replaces or 0), timestamp(time.time() + CLOCK_SKEW)),
         )
-        return bool(changed)
+        return changed == len(entries)
 
 
 class WholeDatabase(SqlStore):
