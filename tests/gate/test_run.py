@@ -2,9 +2,13 @@
 
 import hashlib
 import socket
+from functools import partial
 
 import pytest
 
+from modelcache import Client
+from modelcache.inputs.item import Item
+from modelcache.run.makers import PromptChoice
 from support import fake_secrets
 from support.gate import HeldReply, wait_until
 from support.model_server import ModelServer, Response
@@ -202,3 +206,23 @@ def test_upkeep_neither_creates_a_database_nor_guesses_at_one(project):
     assert "--db or --cache-dir" in project.modelcache("gc", "--all", env={"GATE_DB": "gate.db"}, exits=2).stderr
     project.modelcache("ls", "--namespace", "a", exits=2)
     assert len(project.entries()) == 1
+
+
+def test_questions_that_share_an_item_s_name_each_get_their_own_follow_up(project, model, gate):
+    def echo(request):
+        return f"{request.prompt[:3]} " + ("short" if "rejected" in request.system else "[volatile:id]")
+
+    model.default = echo
+    prompt = {"prompt": "{{ input }} {{ id }}", "volatile": ["id"], "schema": {"type": "string", "maxLength": 20}}
+    choice = PromptChoice(str(project.path / project.write("p.json", prompt)), None, (), None)
+
+    def ask(number):
+        with Client(env={**project.env, "GATE_URL": gate.url}, cache_dir=project.cache) as client:
+            run = client.prepare(choice, {"id": number}, {}, None)
+            run.lookup({"id": number}, [Item("same", partial(dict, input=word)) for word in ("one", "two")])
+            run.answer()
+            return [answer.response for answer in run.answers]
+
+    assert ask("1") == ["one 1", "two 1"]
+    assert ask("9" * 30) == ask("9" * 30) == ["one short", "two short"]
+    assert model.calls == 4

@@ -47,11 +47,8 @@ class GateClient:
     def __init__(self, context: Context, model: str | None) -> None:
         self._context, self._model, self._connection = context, model, context.gate()
         self._repairs, self._retries = min(context.repairs, MAX_EXTRA_TRIES), min(context.retries, MAX_EXTRA_TRIES)
-        # By item: a dry run's canonical text and parts, and what to ask instead where this run rejects a stored reply.
-        self._explained: dict[str, tuple[str, Mapping[str, str]]] = {}
-        self._follow_ups: dict[str, Question] = {}
-        # The items whose hit the gate has counted.
-        self._counted: set[str] = set()
+        # In a dry run: the canonical text and the parts of each question of the latest lookup.
+        self._explained: dict[tuple[str, str], tuple[str, Mapping[str, str]]] = {}
         # What a dry run's misses would be billed as.
         self._tariff = Tariff()
 
@@ -69,21 +66,19 @@ class GateClient:
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit that this run may yet reject is counted by a second request, once it has passed."""
-        for question in questions:
-            self._follow_ups.pop(question.item, None)
-        is_counted = not self._context.is_dry_run and self._counted.isdisjoint(each.item for each in questions)
+        is_counted = not self._context.is_dry_run and not any(outcome.hit for outcome in earlier)
         is_certain = not any(map(_is_filled_here, questions))
-        outcomes = self._with_follow_ups(questions, is_counted and is_certain)
+        found = self._with_follow_ups(questions, is_counted and is_certain)
         if is_counted and not is_certain:
-            final = (
-                each for each, outcome in zip(questions, outcomes, strict=True) if outcome.hit or each.policy.offline
-            )
-            self.look_up([self._follow_ups.get(each.item, each) for each in final], is_counted=True)
-        self._counted.update(outcome.item for outcome in outcomes if outcome.hit)
-        return outcomes
+            self.look_up([last for last, outcome in found if outcome.hit or last.policy.offline], is_counted=True)
+        return [outcome for _, outcome in found]
 
     def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
-        return self._explained[question.item]
+        if (name := _texts(question)) not in self._explained:
+            (outcome,) = self._look_up_some([question], is_counted=False)
+            if not outcome.key:
+                raise outcome.error or self._connection.not_a_gate("no key")
+        return self._explained[name]
 
     def answer(self, batch: Batch) -> list[Outcome]:
         return [self._answer(question, miss) for question, miss in batch]
@@ -91,6 +86,9 @@ class GateClient:
     def _answer(self, question: Question, miss: Outcome) -> Outcome:
         if question.policy.offline:
             return miss._replace(error=forbidden_offline())
+        if miss.created_at and miss.miss and miss.miss.reason not in ("expired", "refresh"):
+            # It may be a hit that this run has rejected, which the gate would only give again.
+            ((question, _),) = self._with_follow_ups([question], is_counted=False)
         last = miss
 
         def send(questions: Questions) -> Iterator[Results]:
@@ -98,33 +96,36 @@ class GateClient:
             last = self.call(questions[0], miss)
             yield {0: last.reply or last.error or self._connection.not_a_gate("no answer")}
 
-        *_, ended = with_repairs({0: self._follow_ups.pop(question.item, question)}, self._repairs, send)
+        *_, ended = with_repairs({0: question}, self._repairs, send)
         if not isinstance(result := ended[0], Reply):
             return last._replace(miss=last.miss or miss.miss, reply=None, error=result, stored=False)
         # After a rejection the item is no hit, even if the follow-up was one.
         return last._replace(miss=last.miss or (miss.miss if result.rejected else None), reply=result)
 
-    def _with_follow_ups(self, questions: Sequence[Question], is_counted: bool) -> list[Outcome]:
-        """Look up, and for each hit that this run rejects, look up the follow-up that an earlier run may have asked."""
-        outcomes, follow_ups = self.look_up(questions, is_counted), {}
-        for position, (question, outcome) in enumerate(zip(questions, outcomes, strict=True)):
+    def _with_follow_ups(self, questions: Sequence[Question], is_counted: bool) -> list[tuple[Question, Outcome]]:
+        """Look up, and for each hit that this run rejects, look up the follow-up that an earlier run may have asked.
+
+        Each outcome comes with the question that has its answer, or that is to be asked for one.
+        """
+        found, follow_ups = [*zip(questions, self.look_up(questions, is_counted), strict=True)], {}
+        for position, (question, outcome) in enumerate(found):
             try:
                 if outcome.reply:
                     question.recheck(outcome.reply)
             except ContractError as error:
-                outcomes[position] = outcome._replace(miss=unfit(error), reply=None, stored=False)
                 if rejected(question) < self._repairs:
                     instead = follow_ups[position] = question._replace(rejections=(*question.rejections, error))
                 else:
                     instead = question._replace(policy=question.policy._replace(refresh=True))
-                self._follow_ups[question.item] = instead
+                found[position] = instead, outcome._replace(miss=unfit(error), reply=None, stored=False)
         later = self._with_follow_ups([*follow_ups.values()], is_counted) if follow_ups else []
-        for position, outcome in zip(follow_ups, later, strict=True):
-            if outcome.miss is None or outcome.is_outdated:
-                outcomes[position] = outcome._replace(key=outcomes[position].key)
-        return outcomes
+        for position, (last, outcome) in zip(follow_ups, later, strict=True):
+            (_, first), has_entry = found[position], outcome.miss is None or outcome.is_outdated
+            found[position] = last, outcome._replace(key=first.key) if has_entry else first
+        return found
 
     def look_up(self, questions: Sequence[Question], is_counted: bool) -> list[Outcome]:
+        self._explained.clear()
         outcomes: list[Outcome] = []
         while len(outcomes) < len(questions):
             rest = questions[len(outcomes) : len(outcomes) + MAX_LOOKUPS]
@@ -216,7 +217,8 @@ class GateClient:
             for warning in fields.get("warnings", ()):
                 self._context.warn(str(warning))
             if self._context.is_dry_run and outcome.key:
-                self._explained.setdefault(question.item, (str(fields["canonical"]), dict(fields["parts"])))
+                if not question.rejections:
+                    self._explained[_texts(question)] = str(fields["canonical"]), dict(fields["parts"])
                 if outcome.miss and "tariff" in fields:
                     self._tariff = Tariff(*map(str, fields["tariff"]))
             for cost in read_spent(fields, outcome):
@@ -231,6 +233,10 @@ class GateClient:
 def _is_filled_here(question: Question) -> bool:
     """Whether putting this run's values back may change if a reply meets its schema. For findings it never does."""
     return not question.prompt.is_review and bool(question.placeholders.counts or question.placeholders.labels)
+
+
+def _texts(question: Question) -> tuple[str, str]:
+    return question.full_system, question.text
 
 
 def _name(text: str) -> str:
