@@ -51,6 +51,17 @@ def test_a_cold_runner_finds_the_packs_that_went_to_the_paid_model(project, mode
             assert {answer.error or answer.model for answer in answers} == {"free", "paid"}
 
 
+def test_a_cold_runner_finds_the_rest_of_a_halved_pack_whose_first_item_failed(project, model):
+    provider = TwoRoutes(project, model)
+    provider.unlucky, provider.most_items = {"text 0"}, 1
+    for number in range(3):
+        project.write(f"{number}.txt", f"text {number}")
+    command = ("--prompt", "{{ input }}", "--each", "*.txt", "--pack", "--model", "free,paid", "--retries", 0)
+    with GateProcess(project) as gate:
+        project.env["GATE_URL"] = gate.url
+        assert project.run(*command).stdout == project.run(*command, "--offline", "--cache-dir", "cold").stdout
+
+
 def test_limited_runs_finish_a_long_file(project, model):
     model.default, entries = reviewer(2000), []
     lines = "".join(f"+value_{number} = compute_something({number})\n" for number in range(640))

@@ -131,9 +131,9 @@ def _name(question: Question) -> _Name:
 
 
 def _halvings(batch: Batch) -> list[Batch]:
-    """Its halves as `ask_together` makes them, then those of the first half, and so on."""
-    middle = len(batch) // 2
-    return [batch[:middle], batch[middle:], *_halvings(batch[:middle])] if middle else []
+    """Its halves as `ask_together` makes them, and so on down to its first two items. One may have failed alone."""
+    first, second = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return [first, second, *_halvings(first if len(first) > 1 else second)] if first else []
 
 
 def _or_hit(question: Question, miss: Outcome, hit: Outcome | None) -> Outcome:
