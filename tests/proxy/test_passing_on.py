@@ -122,3 +122,13 @@ def test_blank_finish_reason_counts_only_below_any_cap(running, model):
     model.script(wire.stream(wire.chunk({"content": "Hi"}), wire.chunk(usage=wire.USAGE), wire.DONE))
     running.post("openai", question("Streamed", stream=True))
     assert len(running.stored()) == 2
+
+
+def test_reply_to_a_prompt_that_ollama_has_cut_is_not_stored(running, model):
+    def is_stored(words, tokens):
+        usage = {"prompt_tokens": tokens, "completion_tokens": 1}
+        model.script(Response(completion("Hi").body | {"system_fingerprint": "fp_ollama", "usage": usage}))
+        return running.has_entry(running.post("openai", question("word " * words)))
+
+    assert is_stored(200, 210) and is_stored(201, 0) and is_stored(9000, 9010)
+    assert not any((is_stored(600, 17), is_stored(4000, 4096), is_stored(9001, 0)))

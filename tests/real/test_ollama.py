@@ -65,3 +65,11 @@ def test_the_gate_reaches_it_both_ways_and_serves_both_entries(project):
         assert called["response"]["answer"] in CHOICES
         for key in (proxied.headers["x-modelcache-key"], called["key"]):
             assert (served := gate.get(f"/responses/{key}")).ok, served.text
+
+
+def test_a_chat_that_loses_its_first_turn_is_not_stored(project):
+    turns = [("user", "word " * 2 * CONTEXT), ("assistant", "Noted."), ("user", QUESTION)]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    with GateProcess(project) as gate:
+        proxied = gate.post("/v1/chat/completions", json={"model": MODEL, "messages": messages, "stop": ["."]})
+        assert proxied.ok and "cut the prompt" in proxied.headers["x-modelcache-detail"]
