@@ -16,7 +16,6 @@ from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.proxy.keying import Incoming, destination_of, keyed, parse_object, read_request
 from modelcache.proxy.masker import Masked, Masker
-from modelcache.upstream.routes import as_proxied
 
 _PIN_HEADER = "x-modelcache-model-version"
 _SEND_SECRETS = (b"x-modelcache-send-secrets", b"true")
@@ -28,6 +27,16 @@ def sends_secrets(scope: Scope) -> bool:
     return _SEND_SECRETS in scope["headers"]
 
 
+def refuse_own_token(request: Request, token: str) -> None:
+    if token and any(token in text for text in jsontext.strings([request.body, dict(request.headers)])):
+        raise UsageError("the request holds its own token for the gate, which must not reach a model; remove it")
+
+
+def _as_proxied(route: Route) -> Route:
+    """Ollama takes a client's own requests as Chat Completions."""
+    return route._replace(protocol="openai") if route.protocol == "ollama" else route
+
+
 class CompatReader:
     def __init__(self, config: GateConfig, api: str) -> None:
         self._config, self._name, self._api = config, api, APIS[api]
@@ -35,7 +44,7 @@ class CompatReader:
         # No other header of the client's counts: a gateway upstream may choose the model or the account by one.
         self._headers = {name.encode() for name in (_PIN_HEADER, *self._api.gate_headers)}
         # A route goes by its own name, and by the name that its provider knows, so that scripts need no change.
-        routes = {name: as_proxied(route) for name, route in config.routes.items()}
+        routes = {name: _as_proxied(route) for name, route in config.routes.items()}
         self.routes: dict[str, Route] = {}
         for name, route in [*routes.items(), *((route.model, route) for route in routes.values())]:
             if route.protocol == self._api.provider:
@@ -63,8 +72,7 @@ class CompatReader:
         """Check what only a miss needs checked. The client's bytes go out as they came, but for a route's name."""
         body = request.body
         self._api.refuse_detours(body)
-        if token and any(token in text for text in jsontext.strings([body, dict(request.headers)])):
-            raise UsageError("the request holds its own token for the gate, which must not reach a model; remove it")
+        refuse_own_token(request, token)
         return data if parse_object(data).get("model") == body.get("model") else jsontext.dumps(body).encode()
 
     def masked(self, request: Request, scope: Scope, masker: Masker) -> tuple[Request, Masked | None]:

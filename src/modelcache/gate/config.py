@@ -14,7 +14,7 @@ from modelcache.cache.stores.database import DEFAULT_NAMESPACE
 from modelcache.protocols.route import Route
 from modelcache.run.routes import route_names
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
-from modelcache.upstream.routes import as_proxied, resolve_route
+from modelcache.upstream.routes import resolve_route
 
 
 def _matching(what: str, pattern: str) -> Reader:
@@ -66,10 +66,8 @@ class GateConfig:
         self.max_misses: int = fields.get("max_misses", 512)
         self.routes = _routes(settings, fields.get("models", []))
         self._default_models = route_names(settings.model() or DEFAULT_MODEL)
-        self.route_ids = {
-            route_id(route_parts(route, route.model))
-            for route in (*self.routes.values(), *map(as_proxied, self.routes.values()))
-        }
+        # The providers' own protocols add theirs.
+        self.route_ids = {route_id(route_parts(route, route.model)) for route in self.routes.values()}
         # The holder of GATE_TOKEN, or anyone on this machine when there is no token at all.
         self.default_caller = Caller("(default)", DEFAULT_NAMESPACE, fields.get("daily_calls"))
         # By the SHA-256 of the token, so that the time a lookup takes says nothing about the token.

@@ -7,13 +7,12 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.types import Scope
 
-from modelcache.base import jsontext
-from modelcache.base.errors import ModelcacheError, UsageError
+from modelcache.base.errors import ModelcacheError
 from modelcache.base.policy import Policy
 from modelcache.cache.outcome import Outcome
 from modelcache.gate.access import authenticate
 from modelcache.gate.compat import as_response, gate_failure, gate_refusal
-from modelcache.gate.compat_calls import CompatReader, sends_secrets
+from modelcache.gate.compat_calls import CompatReader, refuse_own_token, sends_secrets
 from modelcache.gate.config import Caller
 from modelcache.gate.flights import Effort
 from modelcache.gate.service import Gate
@@ -63,8 +62,7 @@ class Embeddings:
         policy = Policy(gate.config.max_age)
         batch = read_batch(incoming._replace(query=""), self._reader.route_to, policy, masking, context)
         batch.api.refuse_detours()
-        if token and token in jsontext.dumps([batch.whole.body, dict(batch.whole.headers)]):
-            raise UsageError("the request holds its own token for the gate, which must not reach a model; remove it")
+        refuse_own_token(batch.whole, token)
         answering = Answering(batch, gate.caches[caller.namespace], InputCounts())
         return batch, answering, answering.look_up()
 

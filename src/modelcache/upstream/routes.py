@@ -73,11 +73,6 @@ def configured_price(tariff: Tariff, named: Mapping[str, Any]) -> str:
     return str(entry.get("price", "")) if entry["model"].partition("/")[2] == tariff.model else ""
 
 
-def as_proxied(route: Route) -> Route:
-    """The route for a client's own requests. Ollama takes them as Chat Completions."""
-    return route._replace(protocol="openai") if route.protocol == "ollama" else route
-
-
 def configured_key(route: Route, env: Mapping[str, str]) -> str | None:
     return env.get(route.key_variable, "").strip() or None
 
