@@ -182,7 +182,7 @@ def test_secrets_are_masked_for_each_input_and_addresses_are_not(front, model):
     (kind, one), (_, other) = tokens(1)[0], tokens(2)[0]
     post(front, [f"use {one}", f"use {other}", "ann@corp.example.de", f"{other} or {one}", f"I am {front.token}"])
     titled = post_gemini(front, content(f"use {one}", title=other), "embedContent")
-    assert titled.headers["x-modelcache-secrets-masked"] == "2"
+    assert titled.headers["x-modelcache-masked"] == f"2 secrets ({kind})"
 
     first, second = f"[secret:{kind}#1]", f"[secret:{kind}#2]"
     assert sent(model) == [
@@ -201,6 +201,16 @@ def test_batch_that_cannot_be_split_goes_whole_and_masked(front, model):
     assert sent(model) == [["a", "a", f"[secret:{kind}#1]"]] * 2
 
 
+def test_request_that_is_large_or_has_no_key_is_masked_too(running, model):
+    kind, secret = tokens()[0]
+    large = [secret, *(f"{number} " + "word " * 200_000 for number in range(9))]
+    assert [verdict(post(running, large)) for _ in range(2)] == ["new", "hit"]
+    model.script(Response({}))
+    post(running, [secret, "ann@corp.com, cut at \ud83d"])
+    assert [each[0] for each in sent(model)] == [f"[secret:{kind}#1]"] * 2
+    assert sent(model)[1][1] == "ann@corp.com, cut at \ud83d"
+
+
 def test_summary_and_the_flags_of_exec(project, model):
     model.default = refusing_long_inputs
     with Exec(project) as front:
@@ -208,8 +218,8 @@ def test_summary_and_the_flags_of_exec(project, model):
         post(front, [*TEXTS[1:], tokens()[0][1]])
         post(front, TEXTS[:5])
     assert [line.removeprefix("modelcache: ") for line in front.stderr.splitlines()] == [
+        "warning: masked 1 secret (gitlab-token), which the model has not seen; --send-secrets turns masking off",
         "2 misses: for an input to embed: no entry",
-        "embeddings: masked 1 secret (gitlab-token)",
         "embeddings: 205 inputs answered, 101 sent",
         "3 requests: 1 hit, 2 misses (2 new); 2 calls",
     ]

@@ -52,6 +52,11 @@ PLACES = [
         "messages": [{"role": "assistant", "tool_calls": [call(json.dumps({"id": [text]}, ensure_ascii=False))]}]
     },
     lambda text: {"tools": [{"type": "function", "function": {"name": "run", "description": text}}]},
+    lambda text: {"functions": [{"parameters": {"properties": {"enum": {"description": text, "default": text}}}}]},
+    lambda text: {"text": {"format": {"schema": {"properties": {text: {"const": text}}, "required": [text]}}}},
+    lambda text: {"generationConfig": {"responseSchema": {"anyOf": [{"enum": [text]}]}}},
+    lambda text: {"messages": [{"role": "user", "name": text}], "documents": [{"text": text}]},
+    lambda text: {"prompt": {"id": "pmpt_1", "variables": {"name": text}}},
     lambda text: {"prediction": {"type": "content", "content": text}},
     lambda text: {"system": [{"type": "text", "text": text}]},
     lambda text: chat(("assistant", [{"type": "tool_use", "name": "run", "input": {"type": "thinking", "url": text}}])),
@@ -85,8 +90,8 @@ def test_text_is_masked_wherever_a_model_reads_it(place):
         {"contents": [{"parts": [{"inlineData": {"data": TOKEN}}]}]},
         chat(("user", [{"type": "image_url", "image_url": {"url": f"https://ci.test/a.png?token={TOKEN}"}}])),
         {"input": [{"type": "image_generation_call", "result": base64.b64encode(noise(300).encode()).decode()}]},
-        {"tools": [{"type": "mcp", "authorization": TOKEN}, {"name": "run", "input_schema": {"description": TEXT}}]},
-        {"response_format": {"json_schema": {"schema": {"enum": [ADDRESS]}}}, "user": ADDRESS},
+        {"tools": [{"type": "mcp", "authorization": TOKEN}, {"name": "run", "input_schema": {"pattern": TOKEN}}]},
+        {"user": ADDRESS},
         {"input": [[1, 2], [3]]},
     ],
 )
@@ -108,6 +113,16 @@ def test_a_secret_is_masked_in_turns_that_do_not_give_it_away():
         return chat(("user", f"Try {value}."), ("user", f"DB_PASSWORD={value}"), ("user", f"Not {value}?"))
 
     assert masked(turns("Blue-Horse-Battery-71"))[0] == turns("[secret:password#1]")
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_any_number_of_secrets_is_masked_where_they_stand_again(joined):
+    values = [f"Blue-Horse-{number}-Battery" for number in range(1100)]
+    texts = ["\n".join(f"DB_PASSWORD={value}" for value in values), ", ".join(values)]
+    if joined:
+        assert len(SecretScanner({}).find("\n".join(texts))) == 2 * len(values)
+    else:
+        assert "Horse" not in json.dumps(masked(chat(*(("user", text) for text in texts)))[0])
 
 
 def test_a_word_that_is_also_a_password_or_a_local_part_stays_a_word():
@@ -210,6 +225,19 @@ def test_an_event_waits_only_while_it_may_end_inside_a_placeholder_and_keeps_its
     assert restorer.add(next_one) == doubtful + next_one
     stop = event({"type": "content_block_stop", "index": 0})
     assert restorer.add(doubtful + stop) == doubtful + stop
+
+
+@pytest.mark.parametrize("size", [1, 5, 99])
+def test_a_placeholder_without_its_brackets_is_restored(size):
+    text, restorer = "Use secret:gitlab-token#1, not secret:gitlab-token#12, or Secret:password#1", Restorer(TABLE)
+    stream = b"".join(restorer.add(event(DELTAS[0](0, text[at : at + size]))) for at in range(0, len(text), size))
+    got = "".join(map(last_leaf, values_in(stream + restorer.end())))
+    assert got == f"Use {TOKEN}, not secret:gitlab-token#12, or swordfish"
+
+
+def test_a_bare_name_that_the_request_had_stands_for_no_secret():
+    _, table = masked(chat(("user", f"{TOKEN} is shown as secret:gitlab-token#1")))
+    assert Restorer(table).whole(b'["secret:gitlab-token#1"]') == b'["secret:gitlab-token#1"]'
 
 
 def test_a_stand_in_address_at_the_very_end_is_restored():

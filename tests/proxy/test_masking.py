@@ -1,5 +1,6 @@
 """Masking under `exec` and at the gate, and what a miss says."""
 
+import gzip
 import json
 
 import pytest
@@ -106,6 +107,45 @@ def test_prompts_that_are_only_passed_on_are_masked_too(running, model):
     large = running.post("openai", question(order("one"), padding="x" * 8_100_000))
     assert counting.json() == large.json() == {"text": order("one")}
     assert [request.body["messages"][0]["content"] for request in model.requests] == [MARKED] * 2
+
+
+def test_body_that_is_compressed_or_broken_gives_no_secret_away(project, model):
+    data = json.dumps(question(order("one"))).encode()
+    with Exec(project) as front:
+        assert front.has_entry(front.post("openai", gzip.compress(data), {"Content-Encoding": "gzip"}))
+        refused = front.post("openai", b"\x28\xb5", {"Content-Encoding": "zstd"}), front.post("openai", data[:-1])
+    assert all(each.status_code == 400 and "--send-secrets" in each.text for each in refused)
+    (request,) = model.requests
+    assert request.prompt == MARKED and "content-encoding" not in request.headers
+
+
+def test_choice_between_addresses_is_made_and_stored_in_placeholders(front, model):
+    def ask(first, second):
+        schema = {"type": "object", "properties": {"city": {"enum": [first, second]}}}
+        tools = [{"type": "function", "function": {"name": "weather", "parameters": schema}}]
+        return front.again().post("openai", question(f"Pick {second}", tools=tools))
+
+    model.script(*(wire.tool_call(f'{{"city": "{city}"}}') for city in ("Oslo", "masked-email-2@corp.com")))
+    assert "fails the check against its schema" in detail(ask("dana@corp.com", "kim@corp.com"))
+    for first, second in (("dana@corp.com", "kim@corp.com"), ("kim@corp.com", "lee@corp.com")):
+        (call,) = ask(first, second).json()["choices"][0]["message"]["tool_calls"]
+        assert json.loads(call["function"]["arguments"]) == {"city": second}
+    assert model.calls == 2 and b"kim" not in model.requests[0].raw
+
+
+def test_reply_with_a_placeholder_that_cannot_be_restored_is_not_stored(project, model):
+    changed = ("[secret:gitlab-token#2]", r"\[secret:gitlab-token#1\]", "%5Bsecret%3Agitlab-token%231%5D")
+    changed += ("[secret:gitlab-token]", "masked_email-1@corp.com")
+    with Exec(project, "--quiet") as front:
+        for text in changed:
+            model.script(saying(text))
+            assert "which is no placeholder" in detail(front.post("openai", question(order("one"))))
+        for number, text in enumerate(("Hi", "Secret:gitlab-token#1", "[secret:key#7]", "secret:key#8", "Bye")):
+            model.script(saying(text))
+            assert front.has_entry(
+                front.post("openai", question(f"{order('one')} {number} [secret:key#7] secret:key#8"))
+            )
+    assert "warning: 5 requests got no good reply" in front.stderr and front.code == 0
 
 
 def test_miss_names_the_turn_and_the_flag_that_would_help(project):

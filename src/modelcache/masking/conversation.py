@@ -1,5 +1,6 @@
 """The placeholders of a conversation, in which a client sends earlier replies back with the values in them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -9,10 +10,10 @@ from modelcache.base import jsontext
 from modelcache.masking import marks
 from modelcache.masking.placeholders import EMAIL, SECRET, Found, Placeholders
 from modelcache.masking.secrets import is_secret_variable
-from modelcache.masking.secrets.places import occurrences
+from modelcache.masking.secrets.places import occurrences, occurrences_of_any
 
-# Each costs a pass over the text.
-_MAX_FOLLOWED = 1000
+# Each costs a pass over every turn of the model's.
+_MAX_ECHOED = 1000
 # A shorter value is in the model's text for other reasons.
 _SHORTEST_ECHO = 4
 _LONGEST_NAMED_VALUE = 500
@@ -41,13 +42,16 @@ class Conversation(Placeholders):
         known = [*self._echoed(text)] if is_echo else []
         if name and len(text) <= _LONGEST_NAMED_VALUE:
             known += self._given_away_by(name, text)
+        if "#" in text:
+            self._lookalikes.update(trace for trace in marks.traces_in(text) if "#" in trace)
         return self.mask(text, "the request", known=known)
 
     def strays(self, masked: Iterable[str]) -> list[str]:
         """A distinctive secret that its place gave away in one turn is just as secret where it stands alone."""
-        secrets = [*islice((value for group, value in self._given if group == SECRET), _MAX_FOLLOWED)]
-        text = "\0".join(masked) if secrets else ""
-        showing = (value for value in secrets if value in text or jsontext.dumps(value)[1:-1] in text)
+        spellings = {jsontext.dumps(value)[1:-1]: value for group, value in self._given if group == SECRET}
+        spellings |= {value: value for value in spellings.values()}
+        text = "\0".join(masked) if spellings else ""
+        showing = {spellings[spelling] for _, spelling in occurrences_of_any(text, spellings)}
         return sorted((value for value in showing if is_secret_variable("PASSWORD", value)), key=len, reverse=True)
 
     def sweep(self, masked: str, strays: list[str]) -> str:
@@ -62,9 +66,14 @@ class Conversation(Placeholders):
 
     def put_back(self, text: str, spell: Callable[[str, int], str]) -> str:
         """`spell` is given each value and the position of its placeholder, and may escape the value."""
-        if not marks.may_hold_placeholder(text):
-            return text
-        return marks.pattern().sub(lambda at: spell(self._originals.get(at[0].lower(), at[0]), at.start()), text)
+
+        def value(match: re.Match[str]) -> str:
+            name = match[0].lower()
+            if name not in self._originals and name not in self._lookalikes:
+                name = f"[{name}]"
+            return spell(self._originals[name], match.start()) if name in self._originals else match[0]
+
+        return marks.lenient_pattern().sub(value, text) if marks.traces_in(text) else text
 
     def open_end(self, text: str) -> str:
         """The end of the text, if the next piece of a stream may make a placeholder of it."""
@@ -82,13 +91,14 @@ class Conversation(Placeholders):
 
     @cached_property
     def _starts(self) -> tuple[set[str], int]:
-        # A stand-in address has no closing bracket, so another digit may follow a whole one.
-        starts = {name[:end] for name in self._originals for end in range(1, len(name) + (name[-1] != "]"))}
+        names = {*self._originals, *(name.strip("[]") for name in self._originals)}
+        # Without a closing bracket, another digit may follow a whole one.
+        starts = {name[:end] for name in names for end in range(1, len(name) + (name[-1] != "]"))}
         return starts, max(map(len, starts), default=0)
 
     def _echoed(self, text: str) -> Iterator[Found]:
         """Values that were put back, which may now stand where nothing gives them away."""
-        for group, value in islice(self._given, _MAX_FOLLOWED):
+        for group, value in islice(self._given, _MAX_ECHOED):
             # A whole address is found anyway, and "info" alone is a word.
             if value in text and len(value) >= _SHORTEST_ECHO and not (group == EMAIL and value.isalpha()):
                 for start in occurrences(text, value):

@@ -12,6 +12,10 @@ EMAIL_START = "masked-email-"
 
 # Models tend to change the case of a word that starts a sentence, so case tells no two placeholders apart.
 _PLACEHOLDER = r"\[(?:secret|volatile):[\w-]+(?:#\d+)?\]|masked-email-\d+"
+# A model may take the brackets for punctuation, and leave them out.
+_BARE = r"(?<!\[)(?:secret|volatile):[\w-]{1,99}#\d+"
+# It may also escape them, encode them for a URL or drop the number, and then no value can be put back.
+_DAMAGED = r"(?:secret|volatile)(?::|%3a)[\w-]{1,99}(?:#|%23)\d+|\[(?:secret|volatile):[\w-]+|masked-email-\d+"
 # These guards leave pkg@1, and the host in user:[secret:password#1]@10.0.0.1, alone.
 LABEL_GUARD = r"(?<![\w@\]])"
 _LABEL_NUMBER = r"(\d{1,9})(?!\w|\.\d)"
@@ -31,6 +35,19 @@ def pattern(label_prefix: str = "") -> re.Pattern[str]:
     return re.compile(_PLACEHOLDER + (label if label_prefix else ""), re.ASCII | re.IGNORECASE)
 
 
+@cache
+def lenient_pattern() -> re.Pattern[str]:
+    """Matches a placeholder, with or without its brackets."""
+    return re.compile(f"{_PLACEHOLDER}|{_BARE}", re.ASCII | re.IGNORECASE)
+
+
+def traces_in(text: str) -> set[str]:
+    """The start of each placeholder in the text, whole or damaged, in lower case."""
+    lowered = text.lower()
+    has_start = any(start in lowered for start in ("secret:", "secret%", "volatile:", "volatile%", EMAIL_START))
+    return set(re.findall(_DAMAGED, lowered, re.ASCII)) if has_start else set()
+
+
 def marks_in(texts: Iterable[str], label_prefix: str = "") -> set[str]:
     """Every placeholder and label in the texts, and whatever starts like a placeholder."""
     found: set[str] = set()
@@ -47,7 +64,7 @@ def with_whole_placeholders(pieces: list[str]) -> list[str]:
     if len(pieces) < 2:
         return pieces
     text = "".join(pieces)
-    starts = {at: match.start() for match in pattern().finditer(text) for at in range(*match.span())}
+    starts = {at: match.start() for match in lenient_pattern().finditer(text) for at in range(*match.span())}
     borders = [starts.get(at, at) for at in accumulate(map(len, pieces), initial=0)]
     return [text[start:end] for start, end in pairwise(borders)]
 

@@ -1,14 +1,13 @@
 """What the endpoint of `exec` does with a request: where it goes, which entry is its own, and what is counted."""
 
 import json
+import math
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
-from re import fullmatch
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from modelcache.base.contract import Schema, check_restored, check_schema
@@ -23,9 +22,7 @@ from modelcache.cache.cache import Cache
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.masking.patterns import parse_pattern
 from modelcache.masking.secrets import SecretScanner
-from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.sdks import SDKS
-from modelcache.protocols.embeddings import EMBEDDING_PATHS
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.proxy.differences import explained, with_clues
@@ -35,23 +32,16 @@ from modelcache.proxy.http_reply import NO_WEBSOCKET, HttpReply, hit_reply, refu
 from modelcache.proxy.keying import Incoming, keyed, read_request
 from modelcache.proxy.masker import Masked, Masker
 from modelcache.proxy.numbering import Attempt, Numbers
+from modelcache.proxy.paths import EMBEDDINGS, api_at, has_prompt, kind_of
 from modelcache.proxy.recovery import Turns
 from modelcache.proxy.summary import Summary
-from modelcache.proxy.upload import Upload
+from modelcache.proxy.upload import Upload, inflated
 from modelcache.upstream.budget import Budget
 
 if TYPE_CHECKING:
     from modelcache.proxy.misses import Proxy
 
 _CONNECTIONS = 32
-_MAX_MASKED_BYTES = 100_000_000
-# How the other paths end at which a model reads the request.
-_UNCACHED_PROMPTS = (
-    *("/completions", "/moderations", "/responses/compact", "/responses/input_tokens"),
-    *("/messages/count_tokens", ":countTokens"),
-)
-# In place of a name in `APIS`.
-_EMBEDDINGS = "embeddings"
 _REMEMBERED_BYTES = 256_000_000
 # The SDKs of OpenAI and Anthropic count their attempts in it.
 _RETRY_HEADER = "x-stainless-retry-count"
@@ -104,16 +94,21 @@ class Endpoint:
         if "websocket" in headers.get("upgrade", "").lower():
             return client.send(refusal(address.provider, 426, NO_WEBSOCKET))
         route, token = self.upstreams.route(address, headers), self.upstreams.token
-        forwarded, api, why = forwarded_headers(headers, token), "", f"{_kind(address)} is not cached"
-        if route and method == "POST" and (api := _api_at(address)):
+        forwarded, api, why = forwarded_headers(headers, token), "", f"{kind_of(address)} is not cached"
+        if route and method == "POST" and (api := api_at(address)):
             why = f"the request is over {format_size(MAX_REQUEST_BYTES)}"
         elif not route and SDKS[address.provider].shares_keys:
             route, own_key = self.upstreams.as_stranger(address, headers)
             forwarded, why = forwarded | own_key, self._wrong_key(address)
-        if not (route and address.path):
-            return client.send(self._refuse(address, has_key=bool(route)))
-        is_masked = method == "POST" and not self._masker.is_idle and _has_prompt(address)
-        data = body.whole(_MAX_MASKED_BYTES if is_masked else MAX_REQUEST_BYTES if api else 0)
+        if not route:
+            return client.send(self._refuse(address, 401, self._wrong_key(address)))
+        if not address.path:
+            why = f"no such path; use the URL in {SDKS[address.provider].url_variables[0]}"
+            return client.send(self._refuse(address, 404, why))
+        is_masked = method == "POST" and not self._masker.is_idle and has_prompt(address)
+        data = body.whole(math.inf if is_masked or api == EMBEDDINGS else MAX_REQUEST_BYTES if api else 0)
+        if data is not None:
+            data, forwarded = inflated(data, forwarded)
 
         def exchange(request: str, masked: Masked | None = None) -> Exchange:
             ended = self.summary.arrival(request, is_retry=headers.get(_RETRY_HEADER, "0") != "0")
@@ -134,25 +129,23 @@ class Endpoint:
             self.summary.masked(masked.hidden)
             return masked.exchange(plain)
 
-        if api == _EMBEDDINGS and data is not None:
+        if api and data is not None:
+            incoming = Incoming(api, address.path, address.query, keyed_headers(forwarded), data)
             try:
-                incoming = Incoming(address.provider, address.path, address.query, keyed_headers(forwarded), data)
-                return self._embed(incoming, route, exchange)
-            except UsageError as error:
+                if api == EMBEDDINGS:
+                    return self._embed(incoming._replace(api=address.provider), route, exchange)
+                if len(data) <= MAX_REQUEST_BYTES:
+                    request, masked = self._read(incoming, route)
+                    return self._answer(request, exchange(request.key, masked))
+            except UsageError as error:  # It can have no key.
                 why = str(error)
-        elif api and data is not None and len(data) <= MAX_REQUEST_BYTES:
-            try:
-                incoming = Incoming(api, address.path, address.query, keyed_headers(forwarded), data)
-                request, masked = self._read(incoming, route)
-            except UsageError as error:
-                why = str(error)
-            else:
-                return self._answer(request, exchange(request.key, masked))
+        try:
+            hidden = self._mask_uncached(address, forwarded, data) if is_masked and data else None
+        except UsageError as error:
+            return client.send(self._refuse(address, 400, str(error)))
         policy, miss = self._policy._replace(uncacheable=why), Outcome("", self._name, "", Miss("uncacheable", why))
         request = Request(route, passed_on_url(route, address), {}, {}, policy=policy)
-        passing = exchange(
-            f"{method} {request.url}", self._mask_uncached(data) if is_masked else self._masker.named_in(address.path)
-        )
+        passing = exchange(f"{method} {request.url}", hidden or self._masker.named_in(address.path))
         return self._start(
             lambda: self._proxy.pass_on(self._cache, request, miss, passing), passing, miss, awaited=False
         )
@@ -163,11 +156,7 @@ class Endpoint:
 
         return Proxy(self.upstreams.env, timeout=self._flags.timeout, connections=_CONNECTIONS, stands_in=True)
 
-    def _refuse(self, address: Address, *, has_key: bool) -> HttpReply:
-        if address.path or not has_key:
-            status, why = 401, self._wrong_key(address)
-        else:
-            status, why = 404, f"no such path; use the URL in {SDKS[address.provider].url_variables[0]}"
+    def _refuse(self, address: Address, status: int, why: str) -> HttpReply:
         self.summary.refused(why)
         return refusal(address.provider, status, f"the request was refused: {why}")
 
@@ -183,13 +172,21 @@ class Endpoint:
         request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
         return keyed(request, **self._context), masked
 
-    def _mask_uncached(self, data: bytes | None) -> Masked | None:
-        """JSON that is too loose to have a key may still be good enough for the provider."""
+    def _mask_uncached(self, address: Address, headers: Mapping[str, str], data: bytes) -> Masked | None:
+        """JSON that is too loose to have a key may still be good enough for the provider.
+
+        Raises UsageError for a body that cannot be masked, and so might give a secret away.
+        """
+        scanner, text = None if self._flags.send_secrets else self._scanner, data.decode("utf-8-sig", "replace")
         with suppress(ValueError):
-            check_nesting(text := (data or b"").decode("utf-8-sig"))
-            if isinstance(body := json.loads(text), dict):
-                return self._masker.mask(body)
-        self.summary.left_unmasked()
+            check_nesting(text)
+            if isinstance(body := json.loads(data), dict):
+                return (Masker(scanner, emails="send") if api_at(address) == EMBEDDINGS else self._masker).mask(body)
+        way_out = f"{option('send_secrets')} would send it as it is"
+        if scanner and headers.get("content-encoding", "identity") != "identity":
+            raise UsageError(f"its body is compressed in a way that cannot be masked; use gzip or none, or {way_out}")
+        if scanner and scanner.find(text):
+            raise UsageError(f"its body has a secret, and cannot be masked, being no JSON object; {way_out}")
         return None
 
     def _answer(self, request: Request, client: Exchange) -> None:
@@ -223,6 +220,7 @@ class Endpoint:
         batch = read_batch(
             incoming, lambda model: route._replace(model=model), self._policy, masking, self._context, self._name
         )
+        self.summary.masked(batch.hidden)
         answering, client = Answering(batch, self._cache, self.summary.embeddings), exchange(batch.whole.key)
         if (outcome := answering.look_up()).hit:
             client.ended(outcome)
@@ -251,25 +249,6 @@ class Endpoint:
             thread.start()
         except RuntimeError:  # The system allows no more. The client then gets a stream in one go.
             run()
-
-
-def _api_at(address: Address) -> str:
-    for name, api in APIS.items():
-        if api.provider == address.provider and any(fnmatchcase(address.path, path) for path in api.paths):
-            return name
-    is_embedding = any(fnmatchcase(address.path, path) for path in EMBEDDING_PATHS.get(address.provider, ()))
-    return _EMBEDDINGS if is_embedding else ""
-
-
-def _has_prompt(address: Address) -> bool:
-    return _api_at(address) not in ("", _EMBEDDINGS) or address.path.endswith(_UNCACHED_PROMPTS)
-
-
-def _kind(address: Address) -> str:
-    """A path without the IDs in it, so that the summary has one line for all of its kind."""
-    path, colon, method = address.path.partition(":")
-    steps = (step if fullmatch(r"[a-z_]{0,30}|v\d\w{0,5}", step) else "*" for step in path.split("/")[:6])
-    return f"{address.provider}'s {'/'.join(steps)}{colon}{method[:30] if method.isalpha() else ''}"
 
 
 def _check(value: Any, restored: Any, schema: Schema) -> None:

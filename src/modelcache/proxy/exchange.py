@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from modelcache.base.contract import Schema
 from modelcache.base.errors import ModelcacheError
+from modelcache.base.jsontext import Json
 from modelcache.cache.outcome import Outcome
 from modelcache.masking.span import Span
 from modelcache.proxy.http_reply import HttpReply, failure
@@ -45,5 +46,7 @@ class Exchange(NamedTuple):
     storing: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(True)
     # A part of the reply, with the masked values put back.
     restored: Callable[[Any], Any] = lambda value: value
+    # What a reply has that was meant for a placeholder, and for which no value can be put back; empty if nothing.
+    changed_placeholder: Callable[[Json], str] = lambda _: ""
     # Whether one of these addresses in the reply may have come from the request.
     may_have_given: Callable[[list[str]], bool] = bool

@@ -45,6 +45,9 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
     if went_on_failures(failures, sum(bool(outcome.miss and outcome.reply) for outcome in outcomes)):
         fail(f"{plural(len(failures), 'call')} failed: {failures[0]}"[:LONGEST_CAUSE])
         codes += [failure.exit_code for failure in failures]
+    elif failed := [each.error for each in outcomes if isinstance(each.error, CallError | ReplyError)]:
+        # The command may have swallowed them, and gone on to exit 0.
+        warn(f"{plural(len(failed), 'request')} got no good reply: {failed[0]}"[:LONGEST_CAUSE])
     unanswered = [outcome for outcome in outcomes if isinstance(outcome.error, UnansweredError)]
     # Another run would help with the first kind, and never with the second.
     for is_uncacheable in (False, True):

@@ -40,6 +40,8 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
         if private := why_private(said, exchange, is_reply=True):
             return Reply(None, uncacheable=private)
         reply = api.read_reply(request.body, value)
+        if changed := exchange.changed_placeholder(said[0]):
+            raise ContractError(f"it has {changed[:100]}, which is no placeholder of the request, and so stays in it")
         for use in () if request.policy.uncacheable else api.schema_uses(request.body, value):
             _check(exchange, *use)
     except UsageError as error:
@@ -61,7 +63,12 @@ def refused_key(request: Request, reply: HttpReply) -> str:
 def _check(exchange: Exchange, what: str, value: Any, schema: Any) -> None:
     if not isinstance(schema, dict):
         raise UsageError(f"the schema of {what} is not a JSON object")
+    real_schema = exchange.restored(schema)
     try:
-        exchange.check(value, exchange.restored(value), schema)
-    except ContractError as error:
+        exchange.check(value, exchange.restored(value), real_schema)
+    except (ContractError, UsageError) as error:
+        if real_schema != schema:  # The complaint may quote the schema.
+            raise type(error)(f"{what} fails the check against its schema") from None
+        if isinstance(error, UsageError):
+            raise
         raise ContractError(f"in {what}, {error}") from None

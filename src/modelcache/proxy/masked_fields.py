@@ -1,5 +1,8 @@
 """Which parts of any provider's requests and replies are text, a tool's own data, or not to be touched."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from modelcache.base.jsontext import Json, text_at
 from modelcache.masking.span import compiled
 
@@ -16,6 +19,17 @@ JSON_STRING = r'(?s)"[^"\\]*+(?:\\.[^"\\]*+)*("?)'
 
 def is_sealed(block: Json) -> bool:
     return text_at(block, "type").startswith(_SEALED_TYPES) or block.get("thought") is True
+
+
+def unsealed_texts(value: Any) -> Iterator[str]:
+    """The strings of a reply, but for the model's thoughts."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from unsealed_texts(item)
+    elif isinstance(value, dict) and not is_sealed(value):
+        yield from unsealed_texts([item for name, item in value.items() if not name.startswith("reasoning")])
 
 
 def is_tool_data(block: Json, field: str) -> bool:

@@ -11,29 +11,29 @@ from modelcache.masking.span import compiled
 from modelcache.protocols.fields import folded
 from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text, is_sealed, is_tool_data
 
+# Fields with tools and schemas in them, which a model reads too.
+_SHAPES = (
+    *("tools", "functions", "response_format", "text", "output_config", "output_format"),
+    *("generationConfig", "generation_config"),
+)
 # What a model reads, in the order in which a conversation grows. Other fields, such as an MCP server's token, are for
 # the provider to use.
 _READ = (
-    *("system", "instructions", "systemInstruction", "system_instruction", "tools"),
-    *(
-        "prompt",
-        "messages",
-        "input",
-        "contents",
-        "content",
-        "requests",
-        "generateContentRequest",
-        "suffix",
-        "prediction",
-    ),
+    *("system", "instructions", "systemInstruction", "system_instruction", *_SHAPES),
+    *("chat_template_kwargs", "documents", "prompt", "messages", "input", "contents", "content"),
+    *("requests", "generateContentRequest", "suffix", "prediction"),
 )
 # Names, links that the provider fetches, files and signatures, as `folded` writes them.
 _UNREAD = frozenset(
-    {"type", "role", "name", "model", "status", "mediatype", "mimetype", "cachecontrol", "signature"}
+    {"type", "role", "model", "status", "mediatype", "mimetype", "cachecontrol", "signature"}
     | {"url", "imageurl", "fileurl", "videourl", "audiourl", "filedata", "inlinedata", "inputaudio"}
     | {"thoughtsignature", "encryptedcontent", "encryptedindex", "internalchatmessagemetadatapassthrough"}
 )
-_HOLD_TOOLS = ("function", "custom", "functiondeclarations", "tools")
+# In these the client chooses the names, so none of them means that its value is not read.
+_NAMED_VALUES = ("variables", "env", "chat_template_kwargs")
+# The keywords of a schema that hold text or values. The others, such as `pattern`, only work as they are.
+_SCHEMA_TEXTS = ("title", "description", "enum", "required")
+_SCHEMA_VALUES = ("const", "default", "example", "examples")
 _MODEL_ROLES = ("assistant", "model")
 # A shorter name of a field is no secret.
 _SHORTEST_SECRET_NAME = 16
@@ -57,11 +57,15 @@ class _Walk:
         self._change = change
 
     def body(self, body: Json) -> Json:
-        return body | {name: self._field(name, body[name], False) for name in _READ if name in body}
+        return body | {
+            name: self._shape("", body[name]) if name in _SHAPES else self._field(name, body[name], False)
+            for name in _READ
+            if name in body
+        }
 
     def _field(self, name: str, value: Any, is_echo: bool) -> Any:
         if name == "tools":
-            return self._tools(value)
+            return self._shape("", value)
         if isinstance(value, str):
             if is_base64(name, value):
                 return value
@@ -72,6 +76,11 @@ class _Walk:
             return value if is_tokens else [self._field(name, item, is_echo) for item in value]
         if not isinstance(value, dict) or is_sealed(value):
             return value
+        if name in _NAMED_VALUES:
+            return {
+                field: (self._data if isinstance(item, str) else self._field)(field, item, is_echo)
+                for field, item in value.items()
+            }
         is_echo = is_echo or value.get("role") in _MODEL_ROLES or text_at(value, "type").endswith("_call")
         # In an order of their own, since a client may not write an earlier turn's fields in the same order again.
         read = sorted(field for field in value if not _is_unread(field, value))
@@ -80,15 +89,20 @@ class _Walk:
             for field in read
         }
 
-    def _tools(self, value: Any) -> Any:
-        """Only their descriptions. The provider compiles their schemas."""
+    def _shape(self, name: str, value: Any) -> Any:
+        """A tool or a schema, for the property `name`. A model must find in it the placeholders that it has read."""
         if isinstance(value, list):
-            return [*map(self._tools, value)]
+            return [self._shape(name, item) for item in value]
         if not isinstance(value, dict):
             return value
-        if description := text_at(value, "description"):
-            value = value | {"description": self._change(description, "", False)}
-        return value | {name: self._tools(item) for name, item in value.items() if folded(name) in _HOLD_TOOLS}
+        return {keyword: self._keyword(name, keyword, item) for keyword, item in value.items()}
+
+    def _keyword(self, name: str, keyword: str, value: Any) -> Any:
+        if keyword in _SCHEMA_VALUES or keyword in _SCHEMA_TEXTS:
+            return self._data(name if keyword in _SCHEMA_VALUES else "", value, False)
+        if keyword == "properties" and isinstance(value, dict):
+            return {self._name(field, False): self._shape(field, item) for field, item in value.items()}
+        return self._shape(name, value)
 
     def _data(self, name: str, value: Any, is_echo: bool) -> Any:
         if isinstance(value, str):
@@ -127,4 +141,6 @@ class _Walk:
 def _is_unread(field: str, block: Json) -> bool:
     if field == "data":
         return block.get("type") != "text"
+    if field == "name":
+        return block.get("role") != "user"
     return field == "id" or field.endswith(("_id", "Id")) or folded(field) in _UNREAD

@@ -11,12 +11,14 @@ from modelcache.base import jsontext
 from modelcache.base.digests import digest
 from modelcache.base.jsontext import Json, list_at, text_at
 from modelcache.base.units import plural
+from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation, Hidden
 from modelcache.masking.placeholders import EMAIL, SECRET, VOLATILE
 from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import Span
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, ascii_headers
+from modelcache.proxy.masked_fields import unsealed_texts
 from modelcache.proxy.masked_reply import Restorer, restored_data
 from modelcache.proxy.masked_request import mask_body
 
@@ -41,9 +43,11 @@ class _Blind(SecretScanner):
 class Masker:
     """Safe to share between threads. With no scanner, it hides only what the patterns match."""
 
-    def __init__(self, scanner: SecretScanner | None, patterns: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self, scanner: SecretScanner | None, patterns: Sequence[tuple[str, str]] = (), emails: str = "mask"
+    ) -> None:
         self._hides_private, self.is_idle = scanner is not None, not (scanner or patterns)
-        self._empty = Conversation(scanner or _Blind({}), patterns, emails="mask" if scanner else "send")
+        self._empty = Conversation(scanner or _Blind({}), patterns, emails=emails if scanner else "send")
         # A request may name earlier turns in place of repeating them, and the model still knows their placeholders.
         self._tables: OrderedDict[str, Conversation] = OrderedDict()
         self._lock = threading.Lock()
@@ -95,8 +99,17 @@ class Masked:
             data=data.encode(errors="backslashreplace") or exchange.data,
             send=self._sender(exchange.send) if self.hidden else exchange.send,
             restored=lambda value: restored_data(value, self._table),
+            changed_placeholder=self._changed_placeholder,
             may_have_given=self._may_have_given,
         )
+
+    def _changed_placeholder(self, reply: Json) -> str:
+        if not self.hidden:
+            return ""
+        said = self._table.put_back("\0".join(unsealed_texts(reply)), lambda *_: "\0")
+        if traces := marks.traces_in(said):
+            traces -= marks.traces_in("\0".join(jsontext.strings(self._original)))
+        return min(traces, default="") or marks.mistranslated_address([said], "\0".join(jsontext.strings(self.body)))
 
     def _may_have_given(self, addresses: list[str]) -> bool:
         """Each address ends at its @."""
@@ -109,10 +122,7 @@ class Masked:
     def reply(self, reply: HttpReply) -> HttpReply:
         if not self.hidden:
             return reply
-        headers, restorer = (
-            reply.headers | ascii_headers({"x-modelcache-masked": counted(self.hidden)}),
-            self._restorer(),
-        )
+        headers, restorer = reply.headers | masked_header(self.hidden), self._restorer()
         if reply.body is None:
             return HttpReply(reply.status, headers, None)
         body = restorer.add(reply.body) + restorer.end() if _has_events(reply) else restorer.whole(reply.body)
@@ -164,6 +174,10 @@ def counted(hidden: Iterable[Hidden]) -> str:
         for group, found in kinds.items()
         if found
     )
+
+
+def masked_header(hidden: Iterable[Hidden]) -> dict[str, str]:
+    return ascii_headers({"x-modelcache-masked": said}) if (said := counted(hidden)) else {}
 
 
 def _summary(block: Any) -> str:

@@ -30,7 +30,6 @@ class Summary:
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
         self._hidden: set[Hidden] = set()
-        self._unmasked = 0
         self.embeddings = InputCounts()
 
     def arrival(self, request: str, *, is_retry: bool) -> Callable[[Outcome], None]:
@@ -54,10 +53,6 @@ class Summary:
         with self._lock:
             self._hidden |= hidden
 
-    def left_unmasked(self) -> None:
-        with self._lock:
-            self._unmasked += 1
-
     def attempts(self) -> list[Outcome]:
         return [outcome for outcome in self._outcomes if outcome]
 
@@ -70,8 +65,6 @@ class Summary:
             yield f"{plural(times, 'request')} refused: {why}"
         if secrets := [each for each in self._hidden if each.group == SECRET]:
             yield f"masked {counted(secrets)}, which the model has not seen; {option('send_secrets')} turns masking off"
-        if self._unmasked:
-            yield f"{plural(self._unmasked, 'request')} could not be masked, being too large or no JSON object"
 
     def lines(self, calls: int) -> Iterator[str]:
         outcomes, refused = self.requests(), self._refusals.total()

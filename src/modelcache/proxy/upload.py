@@ -1,12 +1,15 @@
 """The body of a request to the endpoint of `exec`, which is read only as it is needed."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from io import BufferedIOBase
 
 from modelcache.base.errors import UsageError
+from modelcache.base.jsontext import without
 
 _READ_SIZE = 1 << 16
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class FramingError(UsageError):
@@ -33,7 +36,7 @@ class Upload:
         while piece := next(self._pieces, b""):
             yield piece
 
-    def whole(self, limit: int) -> bytes | None:
+    def whole(self, limit: float) -> bytes | None:
         """None if it is longer than `limit`. It can then still be iterated from its start."""
         size = 0
         for piece in self._pieces:
@@ -65,6 +68,17 @@ class Upload:
         while self._source.readline(_READ_SIZE).strip():  # Trailers.
             pass
         self._has_ended = True
+
+
+def inflated(data: bytes, headers: Mapping[str, str]) -> tuple[bytes, dict[str, str]]:
+    """The body without its compression, and the headers that go with it. One that cannot be undone stays."""
+    if headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+        with suppress(zlib.error):
+            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            whole = inflater.decompress(data)
+            if inflater.eof and not inflater.unused_data:
+                return whole, without(headers, "content-encoding")
+    return data, dict(headers)
 
 
 def _size(text: str | bytes, base: int) -> int:

@@ -1,12 +1,11 @@
 """Finds secrets in text: by their shape, by where they stand, by how random they look, and by the job's variables."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 
 from modelcache.masking.private_keys import find_private_keys
 from modelcache.masking.secrets.named import find_named
 from modelcache.masking.secrets.names import POSSIBLE
-from modelcache.masking.secrets.places import find_placed, find_secret_data, occurrences
+from modelcache.masking.secrets.places import find_placed, find_secret_data, occurrences, occurrences_of_any
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.runs import is_mixed, long_runs, short_runs
 from modelcache.masking.secrets.shapes import find_tokens
@@ -16,8 +15,6 @@ from modelcache.masking.span import Span
 __all__ = ["SecretScanner", "is_secret_variable", "is_sure"]
 
 _KINDS_BY_PLACE = ("password", "secret", "token", "key")
-# Each costs a pass over the text.
-_MAX_REPEATED_VALUES = 64
 
 
 class SecretScanner:
@@ -64,7 +61,10 @@ def _outside(known: list[Span], others: Iterable[Span], length: int) -> list[Spa
 def _find_repeats(text: str, found: list[Span]) -> Iterator[Span]:
     """A distinctive value that its place gave away is just as secret where it stands alone."""
     values = {text[start:end]: kind for start, end, kind in found if kind in _KINDS_BY_PLACE}
-    for value, kind in islice(values.items(), _MAX_REPEATED_VALUES):
-        is_word = value.isalpha() and value.islower() and len(value) < 12  # A product's name can look generated.
-        if not is_word and is_secret_variable("PASSWORD", value) and (kind == "password" or looks_generated(value)):
-            yield from ((at, at + len(value), kind) for at in occurrences(text, value))
+    kinds = {value: kind for value, kind in values.items() if _is_distinctive(value, kind)}
+    return ((at, at + len(value), kinds[value]) for at, value in occurrences_of_any(text, kinds))
+
+
+def _is_distinctive(value: str, kind: str) -> bool:
+    is_word = value.isalpha() and value.islower() and len(value) < 12  # A product's name can look generated.
+    return not is_word and is_secret_variable("PASSWORD", value) and (kind == "password" or looks_generated(value))

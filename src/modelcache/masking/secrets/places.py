@@ -1,11 +1,13 @@
 """Finds credentials that have no name, by a syntax that has a place for one: URLs, commands, SQL and files."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.values import ANY, CHOSEN, GENERATED, NEW_LINE, decoded, is_secret
 from modelcache.masking.span import Span, compiled
 
+# Up to here, a search for each part is quicker than one look at every position, for a part's first characters.
+_FEW_PARTS, _HEAD = 200, 6
 # The colon inside a placeholder does not start a password, nor does one in an IPv6 address.
 _USER = r"""(?>(?:\[(?:secret|volatile):[\w#-]{1,99}\]|[^\s/:@"'<>\[]){0,200})"""
 _PORT = r"(?i:\d*/|\d+\?\w+=|[${]*\w*port\}?/)"
@@ -107,6 +109,19 @@ def find_secret_data(text: str) -> Iterator[Span]:
                 is_text = len(entry[1]) % 4 == 0 and decoded(entry[1]).rstrip("\n").isprintable()
                 if is_text or (has_kind and looks_generated(entry[1], 12)):
                     yield *entry.span(1), "secret"
+
+
+def occurrences_of_any(text: str, parts: Collection[str]) -> Iterator[tuple[int, str]]:
+    """In no order, and in a time that stops growing with the number of parts."""
+    lengths: dict[str, set[int]] = {}
+    for part in parts:
+        if len(parts) <= _FEW_PARTS or len(part) < _HEAD:
+            yield from ((at, part) for at in occurrences(text, part))
+        else:
+            lengths.setdefault(part[:_HEAD], set()).add(len(part))
+    for at in range(len(text) if lengths else 0):
+        if (head := text[at : at + _HEAD]) in lengths:
+            yield from ((at, part) for length in lengths[head] if (part := text[at : at + length]) in parts)
 
 
 def occurrences(text: str, part: str) -> Iterator[int]:

@@ -16,6 +16,7 @@ from modelcache.proxy.embeddings.batch import Batch
 from modelcache.proxy.embeddings.counts import InputCounts
 from modelcache.proxy.exchange import Exchange
 from modelcache.proxy.http_reply import JSON, HttpReply, with_verdict
+from modelcache.proxy.masker import masked_header
 
 if TYPE_CHECKING:
     from modelcache.proxy.embeddings.calls import Calls
@@ -68,7 +69,7 @@ class Answering:
                 raise never_recorded(whole)
             else:
                 reply, outcome = calls.pass_on(), self._whole()._replace(reply=Reply(None, seconds=calls.seconds))
-                self._counts.answered(len(self._batch.api.inputs), self._batch.secrets)
+                self._counts.answered(len(self._batch.api.inputs))
         except ModelcacheError as error:
             outcome = self._whole()._replace(error=error)
             error.retryable |= isinstance(error, ContractError)  # The next reply may well be sound.
@@ -136,7 +137,7 @@ class Answering:
         batch, outcomes, answers = self._batch, self._outcomes, self._replies()
         with suppress(StoreError):  # The lookup has warned of a store that is down.
             self._cache.store.touch({each.key: each.created_at or 0.0 for each in outcomes if each.hit})
-        self._counts.answered(len(batch.order), batch.secrets)
+        self._counts.answered(len(batch.order))
         body = replies.put_together(batch.api, [each.value for each in answers], batch.order)
         tokens = calls.tokens if calls else sum(answers[position].input_tokens for position in batch.order)
         seconds = calls.seconds if calls else sum(each.seconds for each in answers)
@@ -166,6 +167,4 @@ class Answering:
         headers, batch = {"x-modelcache-inputs-sent": str(sent)}, self._batch
         if len(batch.requests) == 1:
             headers["x-modelcache-key"] = batch.requests[0].key
-        if batch.secrets:
-            headers["x-modelcache-secrets-masked"] = str(batch.secrets.total())
-        return headers
+        return headers | masked_header(batch.hidden)

@@ -1,6 +1,5 @@
 """From a client's embedding request to a keyed Request for each of its distinct inputs."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from modelcache.base.jsontext import Json
 from modelcache.base.policy import Policy
 from modelcache.base.urls import add_query
 from modelcache.cache.key import KEY_FORMAT, part_digest, part_value, route_id, route_parts
+from modelcache.masking.conversation import Conversation, Hidden
 from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner
 from modelcache.protocols.apis import APIS
@@ -37,8 +37,7 @@ class Batch(NamedTuple):
     requests: list[Request]
     # For each of the client's inputs, its position among those.
     order: list[int]
-    # How many were masked, by kind.
-    secrets: Counter[str]
+    hidden: set[Hidden]
 
 
 class Masking(NamedTuple):
@@ -47,11 +46,11 @@ class Masking(NamedTuple):
     token: str
     send_secrets: bool = False
 
-    def apply(self, given: Any, counts: Counter[str]) -> Any:
+    def apply(self, given: Any, hidden: set[Hidden]) -> Any:
         """Placeholders are numbered within one input, so that its key does not depend on its neighbours."""
-        placeholders = Placeholders(self.scanner, emails="send")
+        placeholders = Conversation(self.scanner, emails="send")
         masked = self._masked(given, placeholders)
-        counts.update({kind: count for (group, kind), count in placeholders.counts.items() if group == SECRET})
+        hidden |= placeholders.hidden()
         return masked
 
     def _masked(self, value: Any, placeholders: Placeholders) -> Any:
@@ -96,9 +95,9 @@ def read_batch(
     if why := api.why_whole or (f"it has over {MAX_INPUTS:,} inputs" if len(api.inputs) > MAX_INPUTS else ""):
         policy = policy._replace(uncacheable=f"the embeddings are not stored: {why}")
 
-    secrets: Counter[str] = Counter()
-    shared = api.shared | masking.apply({name: api.shared[name] for name in _keyed_names(api)}, secrets)
-    masked = [masking.apply(each, secrets) for each in api.inputs]
+    hidden: set[Hidden] = set()
+    shared = api.shared | masking.apply({name: api.shared[name] for name in _keyed_names(api)}, hidden)
+    masked = [masking.apply(each, hidden) for each in api.inputs]
     fields, sent_headers = api.keyed_fields(shared), {**headers, **route.headers}
     sent = {"endpoint": keyed_url, "headers": sent_headers, "model": route.model, "fields": fields}
     frame = digest(jsontext.canonical({"format": KEY_FORMAT, **context, "proxied": "embeddings", **sent}))
@@ -121,7 +120,7 @@ def read_batch(
     whole = one._replace(key=key, body=api.body(route, shared, masked), item="embeddings", recheck=None)
     requests = [one._replace(key=key) for key in by_key]
     order = [] if why else [positions[key] for key in keys]
-    return Batch(api, whole, shared, list(by_key.values()), requests, order, secrets)
+    return Batch(api, whole, shared, list(by_key.values()), requests, order, hidden)
 
 
 def _keyed_names(api: EmbeddingApi) -> list[str]:
