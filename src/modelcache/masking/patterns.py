@@ -58,8 +58,9 @@ _OUTLINES = {
     BUILTIN_PATTERNS["uuid"]: (_HEX, b"00000000-0000-"),
     BUILTIN_PATTERNS["sha"]: (_HEX, b"0000000"),
     BUILTIN_PATTERNS["duration"]: (b"0123456789", b"0"),
-    BUILTIN_PATTERNS["date"]: (b"0123456789", b"0000"),
 }
+# No date, with what its pattern looks ahead at, reaches further from its year.
+_DATE_REACH = 40
 # A folder starts a path, also after an escaped line break or an option such as -I, and its last name is whole.
 _PATH_START = r"(?:(?<![\w.~-])|(?<=\\[nt])|(?<= -[A-Za-z]))"
 _NAME_END = r"(?![\w@-]|\.\w)"
@@ -93,13 +94,22 @@ def find_matches(text: str, patterns: Sequence[tuple[str, str]]) -> list[Span]:
             continue
         if source in _OUTLINES and not _has_outline(text, *_OUTLINES[source]):
             continue
-        pattern = re.compile(source)
-        group = min(pattern.groups, 1)
-        for match in pattern.finditer(text):
-            start, end = match.span(group)
-            if start < end:
-                spans.append((start, end, name))
+        for window in _around_years(text) if source == BUILTIN_PATTERNS["date"] else [(0, len(text))]:
+            pattern = re.compile(source)
+            found = (match.span(min(pattern.groups, 1)) for match in pattern.finditer(text, *window))
+            spans += [(start, end, name) for start, end in found if start < end]
     return spans
+
+
+def _around_years(text: str) -> list[tuple[int, int]]:
+    """Where a date may be. Its pattern would take ten times as long to pass over the rest."""
+    windows: list[tuple[int, int]] = []
+    for year in re.finditer(_YEAR, text):
+        start = max(year.start() - _DATE_REACH, 0)
+        if windows and start <= windows[-1][1]:
+            start = windows.pop()[0]
+        windows.append((start, year.end() + _DATE_REACH))
+    return windows
 
 
 def _has_outline(text: str, characters: bytes, literal: bytes) -> bool:
