@@ -92,6 +92,14 @@ def test_turn_that_names_the_last_one_goes_on_with_its_placeholders(front, model
     ]
 
 
+def test_conversations_that_are_given_the_same_id_keep_their_own_values(front, model):
+    model.default = saying(MARKED)
+    ids = {job: respond(front, input=order(job)).json()["id"] for job in ("one", "two")}
+    for job, name in ids.items():
+        assert said(respond(front, input="Again", previous_response_id=name)) == order(job)
+    assert {request.body.get("previous_response_id") for request in model.requests} == {None, "resp_1"}
+
+
 @pytest.mark.parametrize("past", [{"previous_response_id": "resp_0"}, {"conversation": "conv_0"}])
 def test_placeholder_of_an_unknown_turn_never_stands_for_a_new_value(running, model, past):
     model.script(saying("masked-email-1@corp.com"))

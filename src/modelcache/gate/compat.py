@@ -24,8 +24,9 @@ from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import JSON, HttpReply, failure, hit_reply, refusal, with_verdict
-from modelcache.proxy.masker import Masked, Masker, past_of
+from modelcache.proxy.masker import Masked, Masker
 from modelcache.proxy.misses import Proxy
+from modelcache.proxy.pasts import past_of
 from modelcache.proxy.recovery import Turns
 from modelcache.run.via_gate.messages import BusyError, status_of
 
@@ -41,7 +42,7 @@ class Compat:
         self._reader = CompatReader(config, api)
         config.route_ids.update(each.route_id for each in self._reader.destinations.values())
         self._turns = {namespace: Turns(_REMEMBERED_BYTES // len(gate.caches)) for namespace in gate.caches}
-        self._maskers = {namespace: Masker(workers) for namespace, workers in gate.lookup_workers.items()}
+        self._maskers = {name: Masker(workers, is_shared=True) for name, workers in gate.lookup_workers.items()}
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 
     async def respond(self, http: HttpRequest) -> Response:

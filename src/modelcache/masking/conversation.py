@@ -82,8 +82,9 @@ class Conversation(Placeholders):
         return next((end for end in ends if end.lower() in starts), "")
 
     @property
-    def hides_anything(self) -> bool:
-        return bool(self._originals)
+    def originals(self) -> dict[str, str]:
+        """The values, by their placeholders."""
+        return self._originals
 
     def hidden(self) -> set[Hidden]:
         given = self._given.items()

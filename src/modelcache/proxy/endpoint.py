@@ -144,7 +144,8 @@ class Endpoint:
         except UsageError as error:
             return client.send(self._refuse(address, 400, str(error)))
         policy, miss = self._policy._replace(uncacheable=why), Outcome("", self._name, "", Miss("uncacheable", why))
-        request = Request(route, passed_on_url(route, address), {}, {}, policy=policy)
+        url = passed_on_url(route, address._replace(path=self._masker.pasts.untagged(address.path)))
+        request = Request(route, url, {}, {}, policy=policy)
         passing = exchange(f"{method} {request.url}", hidden or self._masker.named_in(address.path))
         return self._start(
             lambda: self._proxy.pass_on(self._cache, request, miss, passing), passing, miss, awaited=False

@@ -56,9 +56,9 @@ class _Text:
 
 
 class Restorer:
-    """For one reply. `saw` is shown each object of the reply that is no tool's data."""
+    """For one reply. `saw` is shown each object of the reply that is no tool's data, and may give it another ID."""
 
-    def __init__(self, table: Conversation, saw: Callable[[Json], None] = lambda _: None) -> None:
+    def __init__(self, table: Conversation, saw: Callable[[Json], str] = lambda _: "") -> None:
         self._table, self._saw = table, saw
         self._texts: dict[_Place, _Text] = {}
         self._waiting: deque[_Event] = deque()
@@ -104,7 +104,8 @@ class Restorer:
 
     def _walk(self, event: _Event, holder: Json | list[Any], place: _Place) -> None:
         if isinstance(holder, dict):
-            self._saw(holder)
+            if name := self._saw(holder):
+                event.set(holder, "id", name)
             if is_sealed(holder):
                 return
             # Below the top, Gemini may leave out an index of 0.

@@ -45,7 +45,7 @@ _Change = Callable[[str, str, bool], str]
 def mask_body(body: Json, table: Conversation) -> Json:
     """A masked copy, or the body itself if it has nothing to mask."""
     masked = _Walk(lambda text, name, is_echo: table.mask_turn(text, name=name, is_echo=is_echo)).body(body)
-    if not table.hides_anything:
+    if not table.originals:
         return body
     if strays := table.strays(jsontext.strings(masked)):
         masked = _Walk(lambda text, _name, _is_echo: table.sweep(text, strays)).body(masked)

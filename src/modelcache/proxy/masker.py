@@ -2,14 +2,13 @@
 
 import json
 import os
-import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from functools import partial
 
 from modelcache.base import jsontext
 from modelcache.base.digests import digest
-from modelcache.base.jsontext import Json, list_at, text_at
+from modelcache.base.jsontext import Json, text_at
 from modelcache.base.units import plural
 from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation, Hidden
@@ -21,8 +20,8 @@ from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, ascii_headers
 from modelcache.proxy.masked_fields import unsealed_texts
 from modelcache.proxy.masked_reply import Restorer, restored_data
 from modelcache.proxy.masked_request import mask_body
+from modelcache.proxy.pasts import Pasts, past_of
 
-_MAX_REMEMBERED = 10_000
 _NO_BODY: Json = {}
 # Numbers for a conversation of unknown past start after one of these, picked by its ID.
 _NUMBER_BLOCKS = range(1000, 10_000_000, 1000)
@@ -41,55 +40,49 @@ class _Blind(SecretScanner):
 
 
 class Masker:
-    """Safe to share between threads. With no scanner, it hides only what the patterns match."""
+    """Safe to share between threads. With no scanner, it hides only what the patterns match.
+
+    `is_shared` is as for Pasts.
+    """
 
     def __init__(
-        self, scanner: SecretScanner | None, patterns: Sequence[tuple[str, str]] = (), emails: str = "mask"
+        self,
+        scanner: SecretScanner | None,
+        patterns: Sequence[tuple[str, str]] = (),
+        *,
+        emails: str = "mask",
+        is_shared: bool = False,
     ) -> None:
         self._hides_private, self.is_idle = scanner is not None, not (scanner or patterns)
         self._empty = Conversation(scanner or _Blind({}), patterns, emails=emails if scanner else "send")
-        # A request may name earlier turns in place of repeating them, and the model still knows their placeholders.
-        self._tables: OrderedDict[str, Conversation] = OrderedDict()
-        self._lock = threading.Lock()
+        self.pasts = Pasts(is_shared=is_shared)
 
     def mask(self, body: Json) -> "Masked":
-        past = past_of(body)
-        table = self._tables.get(past, self._empty).fork()
-        if past and past not in self._tables:
+        known = self.pasts.get(past := past_of(body))
+        table = (known or self._empty).fork()
+        if past and not known:
             # Other commands may have added to a conversation, whereas a reply's ID must give the same key again.
-            draw = os.urandom(8).hex() if body.get("conversation") else digest(past)
+            draw = os.urandom(8).hex() if body.get("conversation") else digest(self.pasts.untagged(past))
             table.number_after(_NUMBER_BLOCKS[int(draw, 16) % len(_NUMBER_BLOCKS)])
         masked = body if self.is_idle else mask_body(body, table)
-        if body.get("conversation") and table.hides_anything:
-            self._remember(past, table)
-        return Masked(body, masked, table, self._remember, self._hides_private)
+        if (previous := text_at(body, "previous_response_id")) != self.pasts.untagged(previous):
+            masked = masked | {"previous_response_id": self.pasts.untagged(previous)}
+        if body.get("conversation") and table.originals:
+            self.pasts.remember(past, table)
+        return Masked(body, masked, table, self.pasts, self._hides_private)
 
     def named_in(self, path: str) -> "Masked | None":
         """For a request that fetches an earlier reply by its ID."""
-        table = next(filter(None, map(self._tables.get, path.split("/"))), None)
-        return Masked(_NO_BODY, _NO_BODY, table, self._remember, self._hides_private) if table else None
-
-    def _remember(self, name: str, table: Conversation) -> None:
-        with self._lock:
-            self._tables[name] = table
-            self._tables.move_to_end(name)
-            if len(self._tables) > _MAX_REMEMBERED:
-                self._tables.popitem(last=False)
+        table = next(filter(None, map(self.pasts.get, path.split("/"))), None)
+        return Masked(_NO_BODY, _NO_BODY, table, self.pasts, self._hides_private) if table else None
 
 
 class Masked:
     """One request as it is keyed and sent, and the way back for its reply."""
 
-    def __init__(
-        self,
-        original: Json,
-        body: Json,
-        table: Conversation,
-        remember: Callable[[str, Conversation], None],
-        hides_private: bool,
-    ) -> None:
+    def __init__(self, original: Json, body: Json, table: Conversation, pasts: Pasts, hides_private: bool) -> None:
         self.body, self.is_changed, self.hidden = body, body is not original, table.hidden()
-        self._original, self._table, self._remember, self._hides_private = original, table, remember, hides_private
+        self._original, self._table, self._pasts, self._hides_private = original, table, pasts, hides_private
 
     def exchange(self, exchange: Exchange) -> Exchange:
         """The exchange that sends the masked body, and gives the client the restored reply."""
@@ -104,7 +97,7 @@ class Masked:
         )
 
     def _changed_placeholder(self, reply: Json) -> str:
-        if not self.hidden:
+        if not (self.hidden or (self._hides_private and past_of(self.body))):
             return ""
         said = self._table.put_back("\0".join(unsealed_texts(reply)), lambda *_: "\0")
         if traces := marks.traces_in(said):
@@ -147,23 +140,7 @@ class Masked:
         return restoring
 
     def _restorer(self) -> Restorer:
-        def saw(block: Json) -> None:
-            if name := text_at(block, "id") if block.get("object") == "response" else _summary(block):
-                self._remember(name, self._table)
-
-        return Restorer(self._table, saw)
-
-
-def past_of(body: Json) -> str:
-    """What stands for the earlier turns that the request leaves out; empty if it has them all."""
-    kept = text_at(body, "previous_response_id") or text_at(body, "conversation") or text_at(body, "conversation", "id")
-    if kept:
-        return kept
-    blocks = [
-        *list_at(body, "input"),
-        *(block for turn in list_at(body, "messages") for block in list_at(turn, "content")),
-    ]
-    return next(filter(None, map(_summary, reversed(blocks))), "")
+        return Restorer(self._table, partial(self._pasts.note, self._table))
 
 
 def counted(hidden: Iterable[Hidden]) -> str:
@@ -178,14 +155,6 @@ def counted(hidden: Iterable[Hidden]) -> str:
 
 def masked_header(hidden: Iterable[Hidden]) -> dict[str, str]:
     return ascii_headers({"x-modelcache-masked": said}) if (said := counted(hidden)) else {}
-
-
-def _summary(block: Any) -> str:
-    """A name for the block, if it is the provider's summary of earlier turns."""
-    if not text_at(block, "type").startswith("compaction"):
-        return ""
-    text = text_at(block, "encrypted_content") or text_at(block, "content")
-    return text and digest(text)
 
 
 def _has_events(reply: HttpReply) -> bool:
