@@ -19,6 +19,8 @@ BENCHMARKS = [
     "scaling.py",
     "masking.py speed",
     "exec_masking.py",
+    "embeddings.py",
+    "rows.py",
     "gate.py",
     "compat.py",
     "remote.py",

@@ -16,6 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import execute, heading, installed, ms, new_project, row, side_by_side, timed
+from savings import save
 
 from support.translator import answering
 
@@ -112,12 +113,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sites", nargs="+", metavar="REPOSITORY:FOLDER")
     parser.add_argument("--commits", type=int, default=200, help="0 times the warm runs alone")
+    parser.add_argument("--save", action="store_true", help="keep the results for the README's picture")
     options = parser.parse_args()
     sites = [site.rpartition(":")[::2] for site in options.sites]
     with installed() as programs:
         heading("Site", "Commits", "Calls: whole", "split", "Text: whole", "split", "Less text", "Less in bodies")
         for repository, folder in sites if options.commits else ():
             count, whole, split = replay(programs, repository, folder, options.commits)
+            if options.save:
+                save("docs", Path(repository).name, whole, split)
             sizes = (f"{cost['text'] / 1e6:.2f} MB" for cost in (whole, split))
             ratios = (f"{whole[unit] / split[unit]:.1f}x" for unit in ("text", "bodies"))
             row(Path(repository).name, count, whole["calls"], split["calls"], *sizes, *ratios)

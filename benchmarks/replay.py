@@ -19,6 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from savings import save
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from modelcache.base import jsontext
@@ -163,12 +165,15 @@ def main():
     parser.add_argument("repositories", nargs="+", type=Path, metavar="REPOSITORY", help="a full clone")
     parser.add_argument("--pulls", type=int, default=200, help="how many of the newest pull requests to take")
     parser.add_argument("--jobs", type=int, default=2, help="1 replays the two modes one after the other")
+    parser.add_argument("--save", action="store_true", help="keep the results for the README's picture")
     args = parser.parse_args()
     total = {name: Counter() for name in ("size", EXACT, WHOLE, PACKED)}
     with ThreadPoolExecutor(args.jobs) as pool:
         for repository in map(Path.resolve, args.repositories):
             tallies = measure(repository, args.pulls, pool)
             report(repository.name, tallies)
+            if args.save:
+                save("reviews", repository.name, tallies[EXACT], tallies[PACKED])
             for name, tally in tallies.items():
                 total[name].update(tally)
     if len(args.repositories) > 1:

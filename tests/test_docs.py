@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -85,3 +86,8 @@ def test_the_readme_lists_every_page():
 def test_the_command_reference_is_current():
     generated = subprocess.check_output([sys.executable, REPOSITORY / "scripts/command_reference.py"], text=True)
     assert (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8") == generated, "see its first lines"
+
+
+def test_the_picture_shows_the_saved_results():
+    savings = runpy.run_path(str(REPOSITORY / "benchmarks/savings.py"))
+    assert savings["PICTURE"].read_text() == savings["picture"](json.loads(savings["RESULTS"].read_bytes()))
