@@ -123,8 +123,8 @@ class Inputs:
 
         with self._open(path) as stream:
             text, cut = clean_job_log(stream, _describe(path), self._flags.encoding)
-        if cut:
-            self._say(f"{_describe(path)}: {cut}")
+        if cut:  # Even --quiet must not hide that a part of the input was not looked at.
+            console.status(f"{_describe(path)}: {cut}")
         return not_empty(text, _describe(path))
 
     def _read_commits(self) -> None:
