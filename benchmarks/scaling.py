@@ -9,6 +9,7 @@ from fanout import real_source, write_files
 from harness import heading, installed, ms, new_project, peak_megabytes, row, side_by_side, timed
 
 from modelcache.cache.entry import decode_entry
+from support.translator import answering
 
 NOTES = ("run", "builtin:release-notes", "--input", "input.txt")
 ROUNDS = 5
@@ -78,6 +79,22 @@ def by_entries(modelcache: Path, make) -> None:
         compare(f"`{command}`", sizes, projects, modelcache, command, rounds=3)
 
 
+def by_pieces(modelcache: Path, make, model) -> None:
+    counts, model.default = (100, 1000, 10_000), answering(str)
+    projects, sizes = [make() for _ in counts], [f"{count:,}" for count in counts]
+    for project, count in zip(projects, counts, strict=True):
+        texts = [f"Step {number} saves the file, and then shows it to the reader." for number in range(count)]
+        project.write("en.md", "".join(f"{text}\n\n" for text in texts))
+        project.write("en.json", {f"step{number}": text for number, text in enumerate(texts)})
+    for mode, name in (("markdown", "en.md"), ("strings", "en.json")):
+        command = (modelcache, "run", "builtin:translate", "--var", "lang=de", "--input", name)
+        compare(f"`--split {mode}` misses, by pieces", sizes, projects, *command, "--refresh", rounds=1)
+        compare("hits from the cache", sizes, projects, *command, rounds=3)
+        compare("hits from the output", sizes, projects, *command, "--output", f"de/{name}", rounds=3)
+    routes = ("--model", "openai/other,openai/test-model")
+    compare("hits on the second of two routes", sizes, projects, *command, *routes, rounds=3)
+
+
 def main() -> None:
     heading("Command", "Sizes", "Time", "Peak MB")
     with installed() as programs, new_project() as (_, model), ExitStack() as projects:
@@ -90,6 +107,7 @@ def main() -> None:
         by_input_size(programs / "modelcache", make)
         by_entries(programs / "modelcache", make)
         by_files(programs / "modelcache", make, model)
+        by_pieces(programs / "modelcache", make, model)
 
 
 if __name__ == "__main__":

@@ -252,6 +252,13 @@ def test_an_unanswered_message_is_not_named_by_its_secret(project):
     assert "no answer yet for line" in result.stderr and "x7Kq2mPz9w" not in result.stderr
 
 
+def test_a_manifest_that_was_cut_short_is_refused(project):
+    project.run(*SITE)
+    lines = output(project, ".modelcache-manifest").splitlines(keepends=True)
+    project.write("de/.modelcache-manifest", "".join(lines[: len(lines) // 2]))
+    assert "is damaged at its end" in project.run(*SITE, exits=2).stderr
+
+
 def test_a_bad_file_fails_alone(project):
     project.write("docs/broken.json", '{"a": ')
     assert "docs/broken.json" in project.run(*SITE, exits=2).stderr

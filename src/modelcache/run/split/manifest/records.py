@@ -82,6 +82,9 @@ def as_written(records: Sequence[Record], text: str) -> list[str] | None:
 
 
 def parse(text: str, path: str) -> Pages:
+    # Output that had lost its records would pass for a person's additions.
+    if f"\n# {_DIVIDERS[0]}\n" in text and f"\n# {_DIVIDERS[-1]}\n" not in text + "\n":
+        raise _damaged(path, "at its end")
     pages: Pages = {}
     for side in (0, 1) if "\n=======" in text else (0,):
         versions: list[tuple[str, str, list[str]]] = []
@@ -93,10 +96,7 @@ def parse(text: str, path: str) -> Pages:
             elif line != FIRST_LINE.strip():
                 if re.fullmatch(r"modelcache manifest \d+", line):
                     raise UsageError(f"{path} was written by a newer modelcache; upgrade to use it")
-                raise UsageError(
-                    f"{path} is damaged at line {number}; restore it from git, or delete it to have every page "
-                    "written anew, without corrections"
-                )
+                raise _damaged(path, f"at line {number}")
         for name, source, lines in versions:
             if (version := Version(source, tuple(lines))) not in pages.setdefault(name, []):
                 pages[name].append(version)
@@ -107,6 +107,11 @@ def formatted(pages: Pages) -> str:
     blocks = [(sign, "", f"# {sign}\n\n") for sign in _DIVIDERS]
     blocks += ((short_hash(name, 4), name, "".join(one.text(name) for one in pages[name])) for name in pages)
     return (FIRST_LINE + "".join(text for _, _, text in sorted(blocks)))[:-1]
+
+
+def _damaged(path: str, where: str) -> UsageError:
+    remedy = "restore it from git, or delete it to have every page written anew, without corrections"
+    return UsageError(f"{path} is damaged {where}; {remedy}")
 
 
 def _record(sources: str, key: str, outputs: str, markup: str, check: str, own: str, lengths: str) -> Record:
