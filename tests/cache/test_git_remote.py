@@ -23,14 +23,8 @@ TOKEN = WRITER.partition(":")[2]
 
 
 @pytest.fixture
-def server():
-    with GitServer() as server:
-        yield server
-
-
-@pytest.fixture
-def url(server):
-    return server.new_repository()
+def url(git_server):
+    return git_server.new_repository()
 
 
 @pytest.fixture
@@ -42,7 +36,7 @@ def env(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def connect(server, env):
+def connect(git_server, env):
     remotes = []
 
     def connect(url, **variables):
@@ -92,18 +86,18 @@ def processes_of(env):
 
 
 @pytest.fixture(params=["http", "no filters", "v0", "v0 with filters alone", "v0 without filters", "file", "ssh"])
-def any_url(request, server, env, tmp_path):
+def any_url(request, git_server, env, tmp_path):
     kind = request.param
-    url = server.new_repository(filters=kind not in ("no filters", "v0 without filters"))
-    server.speaks_v2 = not kind.startswith("v0")
+    url = git_server.new_repository(filters=kind not in ("no filters", "v0 without filters"))
+    git_server.speaks_v2 = not kind.startswith("v0")
     if kind == "v0 with filters alone":
-        server.git(url, "config", "uploadpack.allowAnySHA1InWant", "false")
+        git_server.git(url, "config", "uploadpack.allowAnySHA1InWant", "false")
     env["GIT_SSH_COMMAND"] = script(tmp_path / "ssh", 'for last; do :; done; unset GIT_DIR; exec sh -c "$last"')
-    path = server.path(url)
+    path = git_server.path(url)
     return {"file": f"git+file://{path}", "ssh": f"git+ssh://git@127.0.0.1{path}"}.get(kind, url)
 
 
-def test_files_are_written_changed_removed_and_compacted(connect, server, any_url):
+def test_files_are_written_changed_removed_and_compacted(connect, git_server, any_url):
     first = connect(any_url)
     assert (first.read(["ab/x"], [""]), first.names()) == ({}, [])
     first.compact()
@@ -113,17 +107,17 @@ def test_files_are_written_changed_removed_and_compacted(connect, server, any_ur
     second = connect(any_url)
     second.update({"ab/x": lambda old: old + b"2", "ab/gone": lambda _: None, "cd/never": lambda _: None})
     first.update({"ab/x": lambda old: old + b"3"})
-    assert server.git(any_url, "rev-list", "--count", "refs/modelcache/ab") == "3"
+    assert git_server.git(any_url, "rev-list", "--count", "refs/modelcache/ab") == "3"
     second.compact()
-    assert server.git(any_url, "rev-list", "--count", "refs/modelcache/ab") == "1"
-    server.git(any_url, "gc", "--prune=now")
+    assert git_server.git(any_url, "rev-list", "--count", "refs/modelcache/ab") == "1"
+    git_server.git(any_url, "gc", "--prune=now")
     first.update({"ab/x": lambda old: old + b"4"})
 
     third = connect(any_url)
     assert third.read(["ab/x"], ["journal"]) == {"ab/x": b"1234", "journal0/a": b"\r\n\0", "journalf/b": b"b"}
     assert third.names() == ["ab/empty", "ab/x", "journal0/a", "journalf/b"]
     assert (third.names("ab/e"), third.names("a/")) == (["ab/empty"], [])
-    server.git(any_url, "fsck", "--strict")
+    git_server.git(any_url, "fsck", "--strict")
 
 
 def test_a_remote_in_long_use_sees_what_others_write(connect, url, monkeypatch):
@@ -145,14 +139,14 @@ def test_close_removes_the_private_scratch_folders_and_use_may_go_on(connect, ur
         assert not list((tmp_path / "scratch").iterdir())
 
 
-def test_little_of_a_large_remote_travels(connect, server, url):
+def test_little_of_a_large_remote_travels(connect, git_server, url):
     files = entries(2000, size=2000)
     put(connect(url), files)
 
     def cost(action, *args):
-        server.requests.clear()
-        server.sent = server.received = 0
-        return action(*args), len(server.requests), server.sent + server.received
+        git_server.requests.clear()
+        git_server.sent = git_server.received = 0
+        return action(*args), len(git_server.requests), git_server.sent + git_server.received
 
     six = dict(list(files.items())[:6])
     found, requests, size = cost(connect(url).read, six)
@@ -171,6 +165,7 @@ sys.stdin.read()
 names = [f"{(int(me) * 7 + n * 41) % 256:02x}/{me}" for n in range(6)] + [f"journal{int(me) % 16:x}/{me}"]
 count = {"versions/count": lambda old: b"%d" % (int(old or 0) + 1)} if int(me) % 5 == 0 else {}
 remote.update(dict.fromkeys(names, lambda _: me.encode()) | count)
+remote.close()
 """
 
 
@@ -222,20 +217,20 @@ def test_a_read_does_not_wait_for_an_update(connect, url):
     assert remote.read(["cd/copy"]) == {"cd/copy": b"1"}
 
 
-def plant(server, url, ref, listing):
-    tree = server.git(url, "mktree", "--missing", stdin="".join(f"{line}\n" for line in listing).encode())
-    server.git(url, "update-ref", ref, server.git(url, "commit-tree", "-m", "planted", tree))
+def plant(git_server, url, ref, listing):
+    tree = git_server.git(url, "mktree", "--missing", stdin="".join(f"{line}\n" for line in listing).encode())
+    git_server.git(url, "update-ref", ref, git_server.git(url, "commit-tree", "-m", "planted", tree))
     return tree
 
 
-def blob(server, url, content):
-    return server.git(url, "hash-object", "-w", "--stdin", stdin=content)
+def blob(git_server, url, content):
+    return git_server.git(url, "hash-object", "-w", "--stdin", stdin=content)
 
 
-def test_a_project_named_by_mistake_keeps_its_branches_and_tags(connect, server, url):
+def test_a_project_named_by_mistake_keeps_its_branches_and_tags(connect, git_server, url):
     for ref in ("refs/heads/main", "refs/heads/refs/modelcache/cd", "refs/heads/modelcache/ab", "refs/tags/v1"):
-        plant(server, url, ref, [f"100644 blob {blob(server, url, b'source')}\tx"])
-    before = server.git(url, "show-ref", "--heads", "--tags")
+        plant(git_server, url, ref, [f"100644 blob {blob(git_server, url, b'source')}\tx"])
+    before = git_server.git(url, "show-ref", "--heads", "--tags")
     remote = connect(url)
     assert remote.names() == []
     for content in (b"1", b"2"):
@@ -243,18 +238,18 @@ def test_a_project_named_by_mistake_keeps_its_branches_and_tags(connect, server,
     remote.compact()
     assert "rejected" in failure(put, remote, {"cd/x": b"1"})  # Git takes this folder's ref for the branch.
     assert connect(url).read([], [""]) == {"ab/x": b"2"}
-    assert server.git(url, "show-ref", "--heads", "--tags") == before
+    assert git_server.git(url, "show-ref", "--heads", "--tags") == before
 
 
-def test_odd_things_in_the_remote_are_absent_and_left_alone(connect, server, url, tmp_path):
+def test_odd_things_in_the_remote_are_absent_and_left_alone(connect, git_server, url, tmp_path):
     (tmp_path / ".gitconfig").write_text("[transfer]\nfsckObjects = true\n")
-    small, huge = blob(server, url, b"small"), blob(server, url, bytes(MAX_FILE_BYTES + 1))
-    subtree = plant(server, url, "refs/modelcache/UPPER", [f"100644 blob {small}\tx"])
+    small, huge = blob(git_server, url, b"small"), blob(git_server, url, bytes(MAX_FILE_BYTES + 1))
+    subtree = plant(git_server, url, "refs/modelcache/UPPER", [f"100644 blob {small}\tx"])
     odd = [f"100644 blob {small}\t{name}" for name in ("..", ".git", "--upload-pack=x", "é", '"a\\nb"', "sub.x_")]
     odd += [f"120000 blob {small}\tlink", f"160000 commit {'1' * 40}\tmodule", f"040000 tree {subtree}\tsub"]
-    plant(server, url, "refs/modelcache/ab", [*odd, f"100644 blob {huge}\thuge", f"100644 blob {small}\tgood"])
-    server.git(url, "update-ref", "refs/modelcache/cd", small)
-    before = server.git(url, "ls-tree", "refs/modelcache/ab").splitlines()
+    plant(git_server, url, "refs/modelcache/ab", [*odd, f"100644 blob {huge}\thuge", f"100644 blob {small}\tgood"])
+    git_server.git(url, "update-ref", "refs/modelcache/cd", small)
+    before = git_server.git(url, "ls-tree", "refs/modelcache/ab").splitlines()
 
     remote, absent = connect(url), ["ab/link", "ab/module", "ab/sub", "ab/huge", "cd/x"]
     assert remote.read([*absent, "ab/..", "UPPER/x"], [""]) == {"ab/good": b"small"}
@@ -262,7 +257,7 @@ def test_odd_things_in_the_remote_are_absent_and_left_alone(connect, server, url
     remote.compact()
     assert connect(url).read([], [""]) == {"ab/good": b"small", "ab/new": b"new", "cd/new": b"new"}
     assert [
-        line for line in server.git(url, "ls-tree", "refs/modelcache/ab").splitlines() if "new" not in line
+        line for line in git_server.git(url, "ls-tree", "refs/modelcache/ab").splitlines() if "new" not in line
     ] == before
 
 
@@ -283,8 +278,8 @@ def test_a_remote_that_is_down_or_missing_says_so(connect, url):
 
 
 @pytest.mark.parametrize(("fault", "value"), [("hang", True), ("rate", 5)])
-def test_a_stalled_remote_costs_all_threads_one_wait(connect, server, url, env, impatient, fault, value):
-    setattr(server, fault, value)
+def test_a_stalled_remote_costs_all_threads_one_wait(connect, git_server, url, env, impatient, fault, value):
+    setattr(git_server, fault, value)
     remote, together = connect(url), threading.Barrier(4)
 
     def read(_):
@@ -293,25 +288,25 @@ def test_a_stalled_remote_costs_all_threads_one_wait(connect, server, url, env, 
 
     with ThreadPoolExecutor(4) as pool:
         assert all("no headway" in message for message in pool.map(read, range(4)))
-    assert len(server.requests) == 1
+    assert len(git_server.requests) == 1
     assert not processes_of(env)
 
 
-def test_a_push_that_hangs_ends_and_the_remote_works_afterwards(connect, server, url, env, impatient):
+def test_a_push_that_hangs_ends_and_the_remote_works_afterwards(connect, git_server, url, env, impatient):
     def hang(_):
-        server.hang = True
+        git_server.hang = True
         return b"1"
 
     remote = connect(url)
     assert "no headway" in failure(remote.update, {"ab/x": hang})
     assert not processes_of(env)
-    server.hang = False
+    git_server.hang = False
     put(remote, {"ab/x": b"2"})
     assert remote.read(["ab/x"]) == {"ab/x": b"2"}
 
 
-def test_a_long_transfer_is_not_cut_off(connect, server, url, impatient):
-    server.rate, files = 400_000, {"ab/large": random.randbytes(2_000_000)}
+def test_a_long_transfer_is_not_cut_off(connect, git_server, url, impatient):
+    git_server.rate, files = 400_000, {"ab/large": random.randbytes(2_000_000)}
     put(connect(url), files)
     assert connect(url).read(files) == files
 
@@ -325,12 +320,12 @@ def test_ssh_has_no_terminal_to_ask_at_and_is_ended_when_it_hangs(connect, env, 
     assert not processes_of(env)
 
 
-def test_a_refused_push_names_the_cause(connect, server, url):
+def test_a_refused_push_names_the_cause(connect, git_server, url):
     put(connect(url), {"ab/x": b"1"})
-    remote = connect(server.read_only(url))
+    remote = connect(git_server.read_only(url))
     assert "not allowed to push; give the login the right to write" in failure(put, remote, {"ab/x": b"2"})
     assert remote.read(["ab/x"]) == {"ab/x": b"1"}
-    script(server.path(url) / "hooks/pre-receive", r"printf 'Over \033[1mquota\n'; exit 1")
+    script(git_server.path(url) / "hooks/pre-receive", r"printf 'Over \033[1mquota\n'; exit 1")
     assert "quota" in failure(put, connect(url), {"ab/x": b"2"})
 
 
@@ -342,18 +337,18 @@ def test_a_git_that_is_missing_or_too_old_is_named(connect, url, tmp_path):
     assert "git 2.29 or later" in failure(connect(url, PATH=str(tmp_path)).names)
 
 
-def test_the_users_credentials_and_rewrites_apply(connect, server, url, tmp_path):
+def test_the_users_credentials_and_rewrites_apply(connect, git_server, url, tmp_path):
     bare = url.replace(f"{WRITER}@", "")
     assert "it asks for a login" in failure(connect(bare).names)
     (tmp_path / ".git-credentials").write_text(url.removeprefix("git+") + "\n")
-    settings = f'[credential]\nhelper = store\n[url "{server.origin}/"]\ninsteadOf = {server.origin}/alias/\n'
+    settings = f'[credential]\nhelper = store\n[url "{git_server.origin}/"]\ninsteadOf = {git_server.origin}/alias/\n'
     (tmp_path / ".gitconfig").write_text(settings)
     put(connect(bare.replace("/cache", "/alias/cache")), {"ab/x": b"1"})
     assert "login was refused" in failure(connect(url.replace(WRITER, "writer:wrong")).names)
     assert connect(bare).names() == ["ab/x"]  # The wrong login has not erased the stored one.
 
 
-def test_the_users_ways_of_working_do_not_apply(connect, server, any_url, tmp_path):
+def test_the_users_ways_of_working_do_not_apply(connect, git_server, any_url, tmp_path):
     for hook in ("pre-push", "pre-receive", "reference-transaction"):
         script(tmp_path / "hooks" / hook, "exit 1")
     (tmp_path / ".gitconfig").write_text(
@@ -364,19 +359,19 @@ def test_the_users_ways_of_working_do_not_apply(connect, server, any_url, tmp_pa
     job = dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"), str(tmp_path / "job"))
     job |= {"GIT_AUTHOR_NAME": "Private", "GIT_DEFAULT_HASH": "sha256"}
     if "ssh" in any_url:  # Its server runs as this user too.
-        server.git(any_url, "config", "core.hooksPath", "hooks")
+        git_server.git(any_url, "config", "core.hooksPath", "hooks")
     for content in (b"a\r\n", b"b\r\n"):
         put(connect(any_url, **job), {"ab/x": content})
     assert connect(any_url, **job).read(["ab/x"]) == {"ab/x": b"b\r\n"}
-    assert set(server.git(any_url, "log", "--all", "--format=%an%n%cn").split()) == {"modelcache"}
+    assert set(git_server.git(any_url, "log", "--all", "--format=%an%n%cn").split()) == {"modelcache"}
     assert not (tmp_path / "job").exists()
 
 
 @pytest.mark.parametrize(
     ("written", "login"), [(WRITER, WRITER), (TOKEN_ONLY, f"{TOKEN_ONLY}:"), ("me:p%40ss'w%2Frd", "me:p@ss'w/rd")]
 )
-def test_a_login_is_in_no_argument_file_or_message(connect, server, url, env, tmp_path, written, login):
-    server.logins = {login}
+def test_a_login_is_in_no_argument_file_or_message(connect, git_server, url, env, tmp_path, written, login):
+    git_server.logins = {login}
     script(tmp_path / "bin/git", f'echo "$@" >>{tmp_path}/arguments; exec {shutil.which("git")} "$@"')
     traces = dict.fromkeys(("GIT_TRACE", "GIT_TRACE_CURL", "GIT_TRACE2_EVENT"), str(tmp_path / "trace"))
     (tmp_path / ".gitconfig").write_text(
@@ -388,16 +383,16 @@ def test_a_login_is_in_no_argument_file_or_message(connect, server, url, env, tm
     seen = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"ls-remote" in seen
 
-    script(server.path(url) / "hooks/pre-receive", f'echo "No entry for {login}"; exit 1')
+    script(git_server.path(url) / "hooks/pre-receive", f'echo "No entry for {login}"; exit 1')
     seen += (message := failure(put, remote, {"ab/x": b"2"})).encode()
     assert "No entry for" in message
     for secret in (written.encode(), login.strip(":").split(":")[-1].encode(), base64.b64encode(login.encode())):
         assert secret not in seen
 
 
-def test_a_login_does_not_follow_a_redirect(connect, server, url, tmp_path):
-    (tmp_path / ".gitconfig").write_text(f'[http "{server.origin}"]\nfollowRedirects = true\n')
+def test_a_login_does_not_follow_a_redirect(connect, git_server, url, tmp_path):
+    (tmp_path / ".gitconfig").write_text(f'[http "{git_server.origin}"]\nfollowRedirects = true\n')
     with GitServer() as other:
-        server.redirect_to = other.origin
+        git_server.redirect_to = other.origin
         assert "give the final URL" in failure(connect(url).names)
         assert not other.requests
