@@ -10,6 +10,7 @@ import pytest
 
 from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError, StoreError, UsageError
+from modelcache.base.policy import Policy
 from modelcache.base.reply import Reply, Tariff
 from modelcache.cache.cache import Cache
 from modelcache.cache.entry import Entry, decode_entry, timestamp
@@ -20,6 +21,8 @@ from modelcache.cache.stores.schema import DATABASE_VERSION
 from modelcache.cache.stores.sql import SqlStore, WholeDatabase, open_database
 from modelcache.cache.stores.sql_ledger import SqlLedger
 from modelcache.cache.versions import Note
+from modelcache.protocols.request import Request
+from modelcache.upstream.routes import resolve_route
 from support.postgres import query
 from support.project import REPOSITORY
 
@@ -126,6 +129,19 @@ def test_a_batch_stores_all_but_the_entries_that_newer_ones_have_overtaken(cache
     assert cache.store.put([(each, None) for each in batch]) == [number != 70 for number in range(150)]
     found = cache.store.get([each.key for each in batch])
     assert [found.entry(each.key).reply.value for each in batch] == ["mine"] * 70 + ["newer"] + ["mine"] * 79
+
+
+def test_a_batch_of_misses_takes_few_statements(tmp_path, monkeypatch):
+    route = resolve_route("openai/one", {}, {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"})
+    one = Request(route, route.base_url, {}, {}, route_id="r", policy=Policy(60), prompt_name="p", item="embedding")
+    requests, statements = [one._replace(key=digest(str(number))) for number in range(300)], []
+    with closing(open_database(str(tmp_path / "gate.db"), create=True)) as database:
+        cache, execute = in_database(database), database._execute
+        monkeypatch.setattr(database, "_execute", lambda sql, *rest: statements.append(sql) or execute(sql, *rest))
+        misses = cache.lookup(requests)
+        filled = cache.fill(requests, misses, lambda wanted: [dict.fromkeys(wanted, Reply("a vector"))], 5)
+    assert {each.miss for each in misses} == {Miss("new", "the cache is empty")}
+    assert all(each.stored for each in filled) and len(statements) < 20
 
 
 def test_saving_again_replaces(cache):
