@@ -57,6 +57,7 @@ PLACES = [
     lambda text: {"generationConfig": {"responseSchema": {"anyOf": [{"enum": [text]}]}}},
     lambda text: {"messages": [{"role": "user", "name": text}], "documents": [{"text": text}]},
     lambda text: {"prompt": {"id": "pmpt_1", "variables": {"name": text}}},
+    lambda text: {"tools": [{"name": "run", "input_examples": [{"url": text}]}]},
     lambda text: {"prediction": {"type": "content", "content": text}},
     lambda text: {"system": [{"type": "text", "text": text}]},
     lambda text: chat(("assistant", [{"type": "tool_use", "name": "run", "input": {"type": "thinking", "url": text}}])),

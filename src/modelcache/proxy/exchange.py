@@ -46,7 +46,7 @@ class Exchange(NamedTuple):
     storing: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(True)
     # A part of the reply, with the masked values put back.
     restored: Callable[[Any], Any] = lambda value: value
-    # What a reply has that was meant for a placeholder, and for which no value can be put back; empty if nothing.
-    changed_placeholder: Callable[[Json], str] = lambda _: ""
+    # Raises ContractError if a reply has something that was meant for a placeholder, and has no value to put back.
+    check_placeholders: Callable[[Json], None] = lambda _: None
     # Whether one of these addresses in the reply may have come from the request.
     may_have_given: Callable[[list[str]], bool] = bool

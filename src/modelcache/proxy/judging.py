@@ -40,8 +40,7 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
         if private := why_private(said, exchange, is_reply=True):
             return Reply(None, uncacheable=private)
         reply = api.read_reply(request.body, value)
-        if changed := exchange.changed_placeholder(said[0]):
-            raise ContractError(f"it has {changed[:100]}, which is no placeholder of the request, and so stays in it")
+        exchange.check_placeholders(said[0])
         for use in () if request.policy.uncacheable else api.schema_uses(request.body, value):
             _check(exchange, *use)
     except UsageError as error:

@@ -33,7 +33,7 @@ _UNREAD = frozenset(
 _NAMED_VALUES = ("variables", "env", "chat_template_kwargs")
 # The keywords of a schema that hold text or values. The others, such as `pattern`, only work as they are.
 _SCHEMA_TEXTS = ("title", "description", "enum", "required")
-_SCHEMA_VALUES = ("const", "default", "example", "examples")
+_SCHEMA_VALUES = ("const", "default", "example", "examples", "input_examples")
 _MODEL_ROLES = ("assistant", "model")
 # A shorter name of a field is no secret.
 _SHORTEST_SECRET_NAME = 16

@@ -8,6 +8,7 @@ from functools import partial
 
 from modelcache.base import jsontext
 from modelcache.base.digests import digest
+from modelcache.base.errors import ContractError
 from modelcache.base.jsontext import Json, text_at
 from modelcache.base.units import plural
 from modelcache.masking import marks
@@ -92,17 +93,19 @@ class Masked:
             data=data.encode(errors="backslashreplace") or exchange.data,
             send=self._sender(exchange.send) if self.hidden else exchange.send,
             restored=lambda value: restored_data(value, self._table),
-            changed_placeholder=self._changed_placeholder,
+            check_placeholders=self._check_placeholders,
             may_have_given=self._may_have_given,
         )
 
-    def _changed_placeholder(self, reply: Json) -> str:
+    def _check_placeholders(self, reply: Json) -> None:
         if not (self.hidden or (self._hides_private and past_of(self.body))):
-            return ""
+            return
         said = self._table.put_back("\0".join(unsealed_texts(reply)), lambda *_: "\0")
         if traces := marks.traces_in(said):
             traces -= marks.traces_in("\0".join(jsontext.strings(self._original)))
-        return min(traces, default="") or marks.mistranslated_address([said], "\0".join(jsontext.strings(self.body)))
+        sent = "\0".join(jsontext.strings(self.body))
+        if changed := min(traces, default="") or marks.mistranslated_address([said], sent):
+            raise ContractError(f"it has {changed[:100]}, which is no placeholder of the request, and so stays in it")
 
     def _may_have_given(self, addresses: list[str]) -> bool:
         """Each address ends at its @."""
