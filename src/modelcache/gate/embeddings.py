@@ -17,7 +17,7 @@ from modelcache.gate.config import Caller
 from modelcache.gate.flights import Effort
 from modelcache.gate.service import Gate
 from modelcache.proxy.embeddings.answering import Answering
-from modelcache.proxy.embeddings.batch import Batch, Masking, destination_of, read_batch
+from modelcache.proxy.embeddings.batch import Batch, Masking, embedding_destination, read_batch
 from modelcache.proxy.embeddings.counts import InputCounts
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import JSON, HttpReply
@@ -33,7 +33,8 @@ class Embeddings:
     def __init__(self, gate: Gate, provider: str) -> None:
         self._gate, self._provider, config = gate, provider, gate.config
         self._reader = CompatReader(config, provider)
-        config.route_ids.update(destination_of(provider, route).route_id for route in self._reader.routes.values())
+        routes = self._reader.routes.values()
+        config.route_ids.update(embedding_destination(provider, route).route_id for route in routes)
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 
     async def respond(self, http: HttpRequest) -> Response:

@@ -35,6 +35,10 @@ class Incoming(NamedTuple):
     headers: Mapping[str, str]
     data: bytes
 
+    def keyed_headers(self) -> dict[str, str]:
+        unkeyed = APIS[self.api].unkeyed_headers
+        return {name: value for name, value in self.headers.items() if not name.startswith(unkeyed)}
+
 
 class Destination(NamedTuple):
     """What decides which model answers. The gate works it out once for each route."""
@@ -72,9 +76,10 @@ def read_request(
     why = api.why_stateful(body)
     if not why and sampled_note is not None and (why := why_sampled(body)):
         why += sampled_note
-    headers = {name: value for name, value in incoming.headers.items() if not name.startswith(api.unkeyed_headers)}
     policy = policy._replace(uncacheable=why) if why else policy
-    return Request(route, url, headers, body, policy=policy, api=incoming.api, is_streamed=target.is_streamed)
+    return Request(
+        route, url, incoming.keyed_headers(), body, policy=policy, api=incoming.api, is_streamed=target.is_streamed
+    )
 
 
 def keyed(request: Request, destination: Destination | None = None, /, **context: Any) -> Request:
@@ -100,11 +105,11 @@ def hashed_form(request: Request, context: Mapping[str, Any]) -> Request:
     return Request(request.route, url, {**request.headers, **request.route.headers}, body, context)
 
 
-def destination_of(api: str, route: Route) -> Destination:
+def destination_of(api: str, route: Route, endpoint: str = "") -> Destination:
     """Each API of a server is one of its own, since they may name the model's version differently."""
     parts = route_parts(route, route.model[:_LONGEST_NAME])
-    if api != route.protocol:
-        parts["endpoint"] = APIS[api].url(route, Target(route.model))
+    if endpoint or api != route.protocol:
+        parts["endpoint"] = endpoint or APIS[api].url(route, Target(route.model))
     return Destination(parts, route_id(parts))
 
 
@@ -128,16 +133,19 @@ def _check_foreign(request: Request, reply: Reply) -> None:
         raise ContractError(str(error) if isinstance(error, ModelcacheError) else "it is no reply") from None
 
 
+def setting_parts(headers: Mapping[str, str], context: Mapping[str, Any], fields: Json) -> dict[str, str]:
+    """What an entry keeps about all of its request but the prompt."""
+    return {
+        "sent headers": part_digest(headers),
+        **{name: str(value) for name, value in context.items() if value is not None},
+        **{f"parameters.{name[:_LONGEST_NAME]}": part_value(fields[name]) for name in sorted(fields)[:_MAX_FIELDS]},
+    }
+
+
 def _parts(request: Request, context: Json, text_fields: tuple[str, ...]) -> dict[str, str]:
     query, body = request.url.partition("?")[2], keyed_fields(request.route, request.body)
     return {
         **({"query": part_digest(query)} if query else {}),
-        "sent headers": part_digest(request.headers),
-        **{name: str(value) for name, value in context.items() if value is not None},
         **{name: part_digest(body[name]) for name in text_fields if name in body},
-        **{
-            f"parameters.{name[:_LONGEST_NAME]}": part_value(value)
-            for name, value in sorted(body.items())[:_MAX_FIELDS]
-            if name != "model" and name not in text_fields
-        },
+        **setting_parts(request.headers, context, jsontext.without(body, "model", *text_fields)),
     }

@@ -9,22 +9,19 @@ from modelcache.base.digests import digest
 from modelcache.base.jsontext import Json
 from modelcache.base.policy import Policy
 from modelcache.base.urls import add_query
-from modelcache.cache.key import KEY_FORMAT, part_digest, part_value, route_id, route_parts
+from modelcache.cache.key import KEY_FORMAT
 from modelcache.masking.conversation import Conversation, Hidden
 from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner
-from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.api import OPAQUE_FIELDS
 from modelcache.protocols.embeddings import load_embedding_api, replies
 from modelcache.protocols.embeddings.api import EmbeddingApi
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
-from modelcache.proxy.keying import Destination, Incoming, parse_object
+from modelcache.proxy.keying import Destination, Incoming, destination_of, parse_object, setting_parts
 
 # Five times what OpenAI takes. Without a limit, a small request of duplicates could ask for gigabytes.
 MAX_INPUTS = 10_000
-# Limits on what an entry keeps about its request.
-_LONGEST_NAME, _MAX_FIELDS = 200, 20
 
 
 class Batch(NamedTuple):
@@ -70,10 +67,8 @@ class Masking(NamedTuple):
         return (hidden or "").join(pieces)
 
 
-def destination_of(provider: str, route: Route) -> Destination:
-    endpoint = load_embedding_api(provider).endpoint(route)
-    parts = route_parts(route, route.model[:_LONGEST_NAME]) | {"endpoint": endpoint}
-    return Destination(parts, route_id(parts))
+def embedding_destination(provider: str, route: Route) -> Destination:
+    return destination_of(provider, route, load_embedding_api(provider).endpoint(route))
 
 
 def read_batch(
@@ -87,11 +82,10 @@ def read_batch(
     """`incoming.api` is the provider. `context` bears on the vectors without being sent. This may raise UsageError."""
     api = load_embedding_api(incoming.api)(incoming.path, parse_object(incoming.data))
     route = route_to(api.model)
-    where, where_id = destination_of(incoming.api, route)
+    where, where_id = embedding_destination(incoming.api, route)
     route = route._replace(name=f"{route.provider}/{where['model']}")
     url, keyed_url = (add_query(each, incoming.query) for each in api.urls(route))
-    unkeyed = APIS[incoming.api].unkeyed_headers
-    headers = {name: value for name, value in incoming.headers.items() if not name.startswith(unkeyed)}
+    headers = incoming.keyed_headers()
     if why := api.why_whole or (f"it has over {MAX_INPUTS:,} inputs" if len(api.inputs) > MAX_INPUTS else ""):
         policy = policy._replace(uncacheable=f"the embeddings are not stored: {why}")
 
@@ -101,12 +95,7 @@ def read_batch(
     fields, sent_headers = api.keyed_fields(shared), {**headers, **route.headers}
     sent = {"endpoint": keyed_url, "headers": sent_headers, "model": route.model, "fields": fields}
     frame = digest(jsontext.canonical({"format": KEY_FORMAT, **context, "proxied": "embeddings", **sent}))
-    parts = {
-        **where,
-        "sent headers": part_digest(sent_headers),
-        **{name: str(value) for name, value in context.items() if value is not None},
-        **{f"parameters.{name[:_LONGEST_NAME]}": part_value(fields[name]) for name in sorted(fields)[:_MAX_FIELDS]},
-    }
+    parts = where | setting_parts(sent_headers, context, fields)
     # A list of tokens is canonical as it is, and long.
     keys = [digest(frame + (jsontext.canonical if isinstance(each, dict) else jsontext.dumps)(each)) for each in masked]
     by_key = {} if why else dict(zip(keys, masked, strict=True))
