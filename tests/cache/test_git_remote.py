@@ -17,6 +17,7 @@ import pytest
 from modelcache.base.errors import StoreError
 from modelcache.cache.remotes import MAX_FILE_BYTES, git, open_remote, parse_address
 from modelcache.cache.remotes.git import clone, program
+from support.gate import wait_until
 from support.git_server import TOKEN_ONLY, WRITER, GitServer
 
 TOKEN = WRITER.partition(":")[2]
@@ -317,7 +318,7 @@ def test_ssh_has_no_terminal_to_ask_at_and_is_ended_when_it_hangs(connect, env, 
     assert "verification failed; check that ssh" in failure(connect(url, GIT_SSH_COMMAND=asks).names)
     hangs = script(tmp_path / "hangs", "trap '' TERM; sleep 600")
     assert "no headway" in failure(connect(url, GIT_SSH_COMMAND=hangs, GIT_SSH_VARIANT="ssh").names)
-    assert not processes_of(env)
+    wait_until(lambda: not processes_of(env), timeout=10)  # A killed process takes a moment to go.
 
 
 def test_a_refused_push_names_the_cause(connect, git_server, url):

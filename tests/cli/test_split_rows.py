@@ -191,11 +191,12 @@ def test_a_stopped_run_delivers_what_it_has(rows, project, model):
     assert set(column(table, "error")[1:-2]) == {"the run was stopped; run again to go on from here"}
 
 
-def test_through_a_gate_a_cold_runner_pays_nothing(rows, project, model):
+@pytest.mark.parametrize(("flags", "calls"), [((), 2), (("--pack",), 1)])
+def test_through_a_gate_a_cold_runner_pays_nothing(rows, project, model, flags, calls):
     with GateProcess(project) as gate:
-        for number, flags in enumerate([(), (), ("--pack",), ("--pack",)]):
-            assert rows(TABLE, "--cache-dir", f"runner{number}", *flags, env={"GATE_URL": gate.url}).stdout == ANSWERED
-    assert model.calls == 3
+        for runner in ("first", "second"):
+            assert rows(TABLE, "--cache-dir", runner, *flags, env={"GATE_URL": gate.url}).stdout == ANSWERED
+    assert model.calls == calls
 
 
 def test_through_a_gate_one_rows_repair_is_not_asked_for_another(project, model):

@@ -57,17 +57,20 @@ def test_entries_are_evicted_from_the_namespace_that_is_over_its_share(start_gat
     assert [gate.call(f"a {number}", token="a")["hit"] for number in (39, 0)] == [True, False]
 
 
-@pytest.mark.parametrize(("table", "row"), [("last_keys", "n, ''"), ("tallies", "'', n, '', '', '', '', 1, 0, 0, 0")])
+@pytest.mark.parametrize(("table", "row"), [("last_keys", "n, ''"), ("counts", "n")])
 def test_rows_are_removed_from_the_namespace_that_is_over_its_share(start_gate, db, table, row):
     gate = start_gate("--db", db, config=TOKENS)
     gate.call(token="b", prompt_name="p")
     gate.stop()
+    ((own,),) = run_sql(db, f"select count(*) from {table}")
+    assert own > 0
     numbers = f"with recursive up(n) as (select 1 union all select n + 1 from up where n < {MAX_ROWS[table]})"
-    run_sql(db, f"{numbers} insert into {table} select 'a', {row}, {time.time()} + n / 1e6 from up")
+    rest = ", ''" * 5 + ", 0" * 10 + ", ''" * 5 if table == "counts" else ""
+    run_sql(db, f"{numbers} insert into {table} select 'a', {row}, {time.time()} + n / 1e6{rest} from up")
     start_gate("--db", db, config=TOKENS)
     wait_until(lambda: time.sleep(0.3) or run_sql(db, f"select count(*) from {table}")[0][0] <= MAX_ROWS[table])
     counts = dict(run_sql(db, f"select namespace, count(*) from {table} group by namespace"))
-    assert counts == {"a": MAX_ROWS[table] * 9 // 10 - 1, "b": 1}
+    assert counts == {"a": MAX_ROWS[table] * 9 // 10 - own, "b": own}
 
 
 def test_a_backlog_for_rpm_does_not_hold_up_another_namespace(start_gate, db, model, clients):

@@ -57,6 +57,7 @@ def test_a_rename_across_the_border_counts_on_both_sides(project, repo, model):
 def test_a_misspelt_glob_is_not_an_empty_change(project, repo, args):
     repo.commit({"web/in.py": "x\n"})
     assert "'apo/' matches no file" in project.run(*args, "--include", "apo/", exits=2).stderr
+    assert "give that to --exclude" in project.run(*args, "--include", "!api/", exits=2).stderr
 
 
 @pytest.mark.parametrize("args", [REVIEW, NOTES])

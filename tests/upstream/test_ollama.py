@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.model_server import Response
+from support.model_server import Response, completion
 
 KEY = "key-" + "Zq81" * 6
 
@@ -77,3 +77,13 @@ def test_any_other_version_is_checked_once_and_at_no_cost(project, model, ollama
         project.write(f"{name}.txt", name)
     project.run("--prompt", "{{ input }}", "--each", "*.txt", "--json", "--jobs", 1, "--max-calls", 2)
     assert paths(model) == ["/api/version", "/api/chat", "/api/chat"]
+
+
+@pytest.mark.parametrize(("prompt_tokens", "code"), [(2048, 4), (900, 4), (3010, 0)])
+def test_a_prompt_that_it_cut_behind_chat_completions_gets_no_answer(project, model, prompt_tokens, code):
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 1}
+    model.default = Response({**completion("Fine.").body, "system_fingerprint": "fp_ollama", "usage": usage})
+    result = project.run(
+        "--prompt", "word " * 3000, "--model", "openai/small", env={"OPENAI_BASE_URL": model.url}, exits=code
+    )
+    assert ("cut the prompt" in result.stderr, len(project.entries())) == (bool(code), 0 if code else 1)

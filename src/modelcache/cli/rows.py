@@ -76,7 +76,7 @@ class _RowsRun:
         self._answered: set[str | None] = set()
         self._unanswered: set[str | None] = set()
         advised = partial(with_advice, variables=variables, env=run.context.settings.env)
-        self._asker = Asker(run, variables, self._names, spool, self._deliverable, advised, flags.pack)
+        self._asker = Asker(run, variables, self._names, spool, self._deliverable, advised)
 
     def answer(self, unwritten: Unwritten, say: Callable[[str], None]) -> int:
         budget, summary = self._run.context.budget, self._summary

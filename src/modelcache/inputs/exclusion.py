@@ -41,6 +41,8 @@ class Scope:
     """The part of a repository that a run is about: all of it, without globs. The rest is not even left out."""
 
     def __init__(self, globs: Sequence[str] = ()) -> None:
+        if globs and globs[0].startswith("!"):
+            raise UsageError(f"{option('include')} cannot start with a ! glob; give that to {option('exclude')}")
         self.globs = globs
         self._matcher = Globs(globs, option("include"))
 

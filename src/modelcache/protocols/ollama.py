@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from modelcache.base.contract import Schema
-from modelcache.base.errors import CutOffError, ReplyError, UsageError
-from modelcache.base.jsontext import Json, dig, list_at, text_at, without
+from modelcache.base.errors import CutOffError, UsageError
+from modelcache.base.jsontext import Json, dig, text_at, without
 from modelcache.base.reply import Reply
 from modelcache.base.urls import add_path
 from modelcache.protocols import fields, openai
@@ -20,11 +20,6 @@ MORE_CONTEXT = "raise the parameter num_ctx or the server's OLLAMA_CONTEXT_LENGT
 _NEVER_CUT = {"truncate": False, "shift": False}
 # Every other parameter belongs in `options`.
 _TOP_LEVEL = NOT_THE_QUESTION | {"think", "tools", "logprobs", "top_logprobs"}
-# What each of its Chat Completions replies has as `system_fingerprint`.
-FINGERPRINT = "fp_ollama"
-_DEFAULT_CONTEXT, _CONTEXT_STEP = 4096, 512
-# Tokenizers first cut a text into about these pieces, and no token spans two.
-_PIECE = r"[^\w\n]?[^\W\d]+|\d+|[^\w\s]+"
 
 key_header, turn = openai.key_header, openai.turn
 
@@ -90,20 +85,6 @@ def read_reply(body: Json) -> Reply:
 def with_usage(value: Any, body: Json) -> Reply:
     tokens = fields.token_sum(body, "prompt_eval_count"), fields.token_sum(body, "eval_count")
     return Reply(value, text_at(body, "model"), *tokens)
-
-
-def check_prompt_was_whole(body: Json, tokens: int) -> None:
-    """For a client's own Chat Completions request, and the count of prompt tokens in its reply, which may be 0.
-
-    Ollama drops the oldest turns that do not fit, and cuts the last one so that it just fills the context.
-    """
-    turns = (turn for turn in list_at(body, "messages") if isinstance(turn, dict))
-    texts = (text_at(turn, "content") or fields.text_of_blocks(list_at(turn, "content")) for turn in turns)
-    fewest = 0.9 * sum(len(re.findall(_PIECE, text)) for text in texts)
-    if tokens and (tokens < fewest or tokens % _CONTEXT_STEP == 0):
-        raise ReplyError(f"Ollama seems to have cut the prompt to {tokens:,} tokens; raise its OLLAMA_CONTEXT_LENGTH")
-    if not tokens and fewest > _DEFAULT_CONTEXT:
-        raise ReplyError("Ollama may have cut so long a prompt, which only stream_options.include_usage would show")
 
 
 def remedy(status: int, is_too_long: bool) -> str:

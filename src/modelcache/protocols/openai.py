@@ -65,6 +65,14 @@ def read_reply(body: Json) -> Reply:
     return with_usage(text_of(message), body)
 
 
+def check_prompt(sent: Json, body: Json) -> None:
+    """Raises ReplyError if the reply shows that the model was not given the whole prompt."""
+    if body.get("system_fingerprint") == "fp_ollama":
+        from modelcache.protocols.ollama_chat import check_prompt_was_whole
+
+        check_prompt_was_whole(sent, with_usage(None, body).input_tokens)
+
+
 def message_of(choice: Any) -> tuple[Json, Any]:
     """A choice's message and its finish reason."""
     message = dig(choice, "message")

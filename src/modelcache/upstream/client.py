@@ -128,7 +128,7 @@ class ModelClient:
         was_run = failure.generation is not None if failure else isinstance(body, dict)
         if was_run or cost.input_tokens or cost.output_tokens:
             pay(cost)
-        return failure or _read(route, body, credentials)._replace(seconds=cost.seconds, tariff=cost.tariff)
+        return failure or _read(request, body, credentials)._replace(seconds=cost.seconds, tariff=cost.tariff)
 
     def _check_server(self, route: Route, credentials: Credentials, deadline: float) -> Failure | None:
         """Refuse a version that would cut the prompt. A failure is returned only if asking again may tell."""
@@ -192,13 +192,16 @@ def _no_cap_fits(refusal: _CapRefusedError, cap: Cap) -> CallError:
     return CallError(f"{refusal}; {why}, so set a lower max_tokens, or {_HIGHER_LIMIT}")
 
 
-def _read(route: Route, body: Any, credentials: Credentials) -> Reply:
+def _read(request: Request, body: Any, credentials: Credentials) -> Reply:
+    route, protocol = request.route, load_protocol(request.route.protocol)
     try:
         if not isinstance(body, dict):
             raise CallError(
                 f"the server's answer is not a JSON object; check the base URL. It sent: {body or 'nothing'}"
             )
-        reply = load_protocol(route.protocol).read_reply(body)
+        reply = protocol.read_reply(body)
+        if check_prompt := getattr(protocol, "check_prompt", None):
+            check_prompt(request.body, body)
     except ModelcacheError as error:
         named = type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}")
         if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(route, body)):

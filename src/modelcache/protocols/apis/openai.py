@@ -6,7 +6,7 @@ from typing import Any
 from modelcache.base import jsontext
 from modelcache.base.jsontext import Json, dig, list_at, text_at, without
 from modelcache.base.reply import Reply
-from modelcache.protocols import fields, ollama, openai
+from modelcache.protocols import fields, openai
 from modelcache.protocols.apis import streams
 from modelcache.protocols.apis.api import Api, Joiner, wants_usage
 from modelcache.protocols.apis.streams import add_piece
@@ -37,8 +37,7 @@ class Chat(Api):
             fields.check_finish(reason, also_finished=_TOOL_ENDS)
             said = openai.text_of(message).strip() or message.get("audio") or message.get("images")
             fields.check_content(bool(said and fields.is_normal_end(reason)) or bool(openai.tool_calls(message)))
-        if reply.get("system_fingerprint") == ollama.FINGERPRINT:
-            ollama.check_prompt_was_whole(body, read.input_tokens)
+        openai.check_prompt(body, reply)
         return read
 
     def schema_uses(self, body: Json, reply: Json) -> Iterator[fields.SchemaUse]:

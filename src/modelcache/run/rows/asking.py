@@ -34,12 +34,9 @@ class Asker:
         spool: Spool,
         deliverable: Callable[[Row, Answer], Outcome],
         advised: Callable[[Answer], Answer],
-        is_packed: bool,
     ) -> None:
         self._run, self._variables, self._names, self._spool = run, variables, names, spool
         self._deliverable, self._advised, self._shared = deliverable, advised, run.maker.share(variables)
-        # A gate's client tells its questions apart by their items. Elsewhere a name for each would swell the ledger.
-        self._names_rows = "GATE_URL" in run.context.settings.env and not is_packed
         # For each model version, the oldest hit that it gave.
         self._oldest_hits: dict[str, Answer] = {}
         self._renders = False
@@ -139,7 +136,7 @@ class Asker:
     def _question(self, row: Row) -> Question | Answer:
         """A template that fails for one row may not for the next, so that fails only the row."""
         run, name, fields = self._run, self._names[row.source], row.record.fields
-        item, error = f"{name}:{row.record.line}" if self._names_rows else name, UsageError(row.record.fault)
+        error = UsageError(row.record.fault)
         try:
             if fields is not None:
                 values: dict[str, Value] = (
@@ -147,7 +144,7 @@ class Asker:
                 )
                 if run.template.uses("input"):
                     values["input"] = jsontext.dumps(fields)
-                question = run.maker.make(self._shared, item, values)
+                question = run.maker.make(self._shared, name, values)
                 self._renders = True
                 return question
         except TemplateError as failure:
@@ -156,7 +153,7 @@ class Asker:
             self._template_error = self._template_error or error
         except UsageError as failure:
             error = failure
-        return Answer(None, Outcome("", run.prompt.name, item, None, error=error))
+        return Answer(None, Outcome("", run.prompt.name, name, None, error=error))
 
 
 def check_columns(run: Run, table: Table, name: str) -> None:
