@@ -8,7 +8,7 @@ def run() -> int:
     gc.set_threshold(100_000)
     from modelcache.cli.quick_imports import import_without
 
-    import_without("click", "inspect")
+    import_without("click", "inspect", "gettext", "uuid")
     from modelcache.cli.main import run_command_line
 
     return run_command_line()

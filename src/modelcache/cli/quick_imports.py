@@ -1,19 +1,21 @@
 """Importing click and minijinja without the modules that they need only for help, or for features that no prompt uses.
 
-Those would take a fifth of a hit. Only the command does this: it changes `sys.modules` for a moment, which is safe in a
-process that has no threads yet.
+Those would take a quarter of a hit. Only the command does this: it changes `sys.modules` for a moment, which is safe in
+a process that has no threads yet.
 """
 
 import sys
-from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# The functions that the libraries take or call as they start.
-_NEEDED_AT_ONCE: dict[tuple[str, str], Callable[[str], str]] = {
+# What the libraries take or call as they start. The command has no translations, and no flag takes a UUID.
+_NEEDED_AT_ONCE: dict[tuple[str, str], Any] = {
     ("html", "escape"): lambda text: import_module("html").escape(text),
     ("inspect", "cleandoc"): lambda text: import_module("inspect").cleandoc(text) if "\n" in text else text,
+    ("gettext", "gettext"): str,
+    ("gettext", "ngettext"): lambda one, several, count: one if count == 1 else several,
+    ("uuid", "UUID"): object,
 }
 
 
