@@ -49,7 +49,7 @@ def install(name: str, folder: Path, requirement: str | Path, empty: Path) -> Pa
     return programs
 
 
-def measure(ours: Path, theirs: Path) -> None:
+def measure(ours: Path, theirs: Path, script: Path) -> None:
     with new_project() as (project, model), GateProcess(project) as gate:
         model.default = reply_to
         project.git("init")
@@ -59,7 +59,7 @@ def measure(ours: Path, theirs: Path) -> None:
             "modelcache": timed(project, ours / "modelcache", *NOTES),
             "modelcache, `CI=true`": timed(project, ours / "modelcache", *NOTES, env={"CI": "true"}),
             "modelcache with `GATE_URL`": timed(project, ours / "modelcache", *NOTES, env={"GATE_URL": gate.url}),
-            "a `requests` script and a warm gate": timed(project, ours / "python", "-c", GATE_SCRIPT, gate.url),
+            "a `requests` script and a warm gate": timed(project, script / "python", "-c", GATE_SCRIPT, gate.url),
             DSPY: timed(project, theirs / "python", "-c", DSPY_SCRIPT, env=NO_DOWNLOADS),
         }
         costs = side_by_side(20, *contenders.values())
@@ -76,7 +76,8 @@ def main() -> None:
         empty = make_venv(Path(folder, "empty")).parent
         ours = install("modelcache", Path(folder, "ours"), REPOSITORY, empty)
         theirs = install(DSPY, Path(folder, "dspy"), DSPY, empty)
-        subprocess.run([*ONLY_LOOPBACK, sys.executable, __file__, ours, theirs], check=True)
+        script = install("requests", Path(folder, "script"), "requests", empty)
+        subprocess.run([*ONLY_LOOPBACK, sys.executable, __file__, ours, theirs, script], check=True)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,13 @@ def test_a_proxy_does_not_turn_off_certificate_checks(project, secure, tunnel):
     assert (len(tunnel.seen), secure.calls) == (1, 0)
 
 
-@pytest.mark.parametrize(("no_proxy", "calls"), [(None, (1, 0)), ("other.example,127.0.0.1", (0, 1))])
+@pytest.mark.parametrize(
+    ("no_proxy", "calls"),
+    [
+        *((no_proxy, (1, 0)) for no_proxy in (None, "10.0.0.0/8,127.0.0.1:1,27.0.0.1,::1")),
+        *((no_proxy, (0, 1)) for no_proxy in ("other.example,127.0.0.1", "other.example, 127.0.0.0/8", "*")),
+    ],
+)
 def test_http_goes_through_the_proxy_unless_exempt(project, model, no_proxy, calls):
     with ModelServer() as proxy:
         project.run("--prompt", "hi", env={"http_proxy": proxy.origin, "NO_PROXY": no_proxy})

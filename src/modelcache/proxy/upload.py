@@ -23,7 +23,7 @@ class Upload:
     def __init__(self, source: BufferedIOBase, headers: Mapping[str, str]) -> None:
         self._source = source
         is_chunked = "chunked" in headers.get("transfer-encoding", "").lower()
-        # `requests` looks for this name, and sends a body without a length in chunks.
+        # The transport sends a body without a length in chunks.
         self.len = None if is_chunked else _size(headers.get("content-length", "0"), 10)
         self._pieces = self._chunks() if self.len is None else self._exactly(self.len)
         self._kept: list[bytes] = []

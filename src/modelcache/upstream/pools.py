@@ -3,11 +3,15 @@
 import ssl
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
+
+from modelcache.base.errors import UsageError
 
 
 class Pools:
@@ -47,9 +51,7 @@ class Pools:
     def _proxy_for(self, origin: str) -> str:
         if not (proxy := self._setting(f"{origin.partition(':')[0]}_proxy") or self._setting("all_proxy")):
             return ""
-        from requests.utils import should_bypass_proxies  # It knows all the forms of no_proxy.
-
-        if should_bypass_proxies(origin, no_proxy=self._setting("no_proxy") or None):
+        if _is_exempt(origin, self._setting("no_proxy")):
             return ""
         return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -57,7 +59,22 @@ class Pools:
         return (self._env.get(name) or self._env.get(name.upper(), "")).strip()
 
 
+def _is_exempt(origin: str, no_proxy: str) -> bool:
+    """`no_proxy` lists hosts, domains and networks."""
+    from ipaddress import ip_address, ip_network
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    parts = urlsplit(origin)
+    for name in no_proxy.split(","):
+        with suppress(ValueError):
+            if ip_address(parts.hostname or "") in ip_network(name.strip(), strict=False):
+                return True
+    return bool(proxy_bypass_environment(parts.netloc, {"no": no_proxy}))
+
+
 def _through_socks(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
-    from requests.adapters import SOCKSProxyManager  # Without PySocks, calling it raises ValueError.
+    if not find_spec("socks"):
+        raise UsageError("a SOCKS proxy needs PySocks; run: pip install PySocks")
+    from urllib3.contrib.socks import SOCKSProxyManager
 
     return SOCKSProxyManager(proxy, **options)

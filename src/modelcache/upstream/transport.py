@@ -1,7 +1,4 @@
-"""HTTP for requests that carry credentials: no redirects, .netrc or cookies, a size limit and a real deadline.
-
-It is built on urllib3 alone: importing `requests` would add a third to a hit through a gate.
-"""
+"""HTTP for requests that carry credentials: no redirects, .netrc or cookies, a size limit and a real deadline."""
 
 import ssl
 import threading
