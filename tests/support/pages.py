@@ -3,9 +3,9 @@
 import re
 
 from modelcache.base.digests import digest
-from modelcache.inputs.split import markdown, strings
+from modelcache.inputs.split import MANIFEST, markdown, strings
 from modelcache.inputs.split.document import whole
-from modelcache.run.split.manifest import FILE_NAME, Manifest
+from modelcache.run.split.manifest import Manifest
 
 
 def shout(text):
@@ -17,7 +17,7 @@ def shout(text):
 class Site:
     def __init__(self, path):
         self.path, self.out = path, path / "de"
-        self.manifest = self.out / FILE_NAME
+        self.manifest = self.out / MANIFEST
         (path / "en").mkdir(parents=True, exist_ok=True)
 
     def write(self, text, name="a.md"):

@@ -1,6 +1,7 @@
 """What `run` prints on stdout or writes to files."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from modelcache.cli.gather import Inputs
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten
 from modelcache.cli.writing import check_targets, is_ordinary, item_files, write_file
+from modelcache.inputs.split import MANIFEST
 from modelcache.run.answer import Answer
 from modelcache.run.runner import Run
 
@@ -40,6 +42,13 @@ class Output:
         check_targets(targets, inputs.files)
         if not flags.explain_key:
             unwritten.paths.update(targets)
+        self._manifest, self._written = None, list[str]()
+        folder = flags.output_dir or os.path.dirname(self._file or "") or "."
+        if targets and not inputs.splits and os.path.exists(os.path.join(folder, MANIFEST)):
+            from modelcache.run.split.manifest import Manifest
+
+            self._manifest = Manifest(folder)
+            self._manifest.refuse_corrected(targets)
         self.left_out: Gaps = []
         if inputs.left_out:
             from modelcache.cli.own_files import without_own_files
@@ -65,6 +74,8 @@ class Output:
             except ModelcacheError as error:
                 checked[position] = answer._replace(outcome=answer.outcome._replace(error=error))
         self.show(checked, values)
+        if self._manifest:  # Or a later run that splits would take the new wording for corrections.
+            self._manifest.forget(self._written)
         return checked
 
     def show(self, checked: Sequence[Answer], values: dict[int, Any]) -> None:
@@ -91,6 +102,7 @@ class Output:
         if not (self._is_exact and is_ordinary(path) and bytes_if_any(path) == text.encode(errors="replace")):
             write_file(path, text)
         self.unwritten.paths.discard(path)
+        self._written.append(path)
 
     def _deliverable(self, answer: Answer) -> Any:
         item_file = self.item_files.get(answer.outcome.item)

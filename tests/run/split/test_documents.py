@@ -252,6 +252,18 @@ def test_an_unanswered_message_is_not_named_by_its_secret(project):
     assert "no answer yet for line" in result.stderr and "x7Kq2mPz9w" not in result.stderr
 
 
+def test_a_run_that_does_not_split_neither_loses_corrections_nor_makes_any(project, model):
+    project.run(*SITE)
+    edit(project, "de/a.md", "FIRST STEP", "Erster Schritt")
+    assert "de/a.md has corrections" in project.run(*SITE, "--split", "none", exits=2).stderr
+    edit(project, "de/a.md", "Erster Schritt", "FIRST STEP")
+    model.default = answering(str)
+    project.run(*SITE, "--split", "none")
+    assert output(project) == PAGE
+    assert "correction" not in project.run(*SITE).stderr
+    assert (output(project), output(project, "sub/b.md")) == (TRANSLATED, "# OTHER PAGE\n\nSOME MORE WORDS.\n")
+
+
 def test_a_manifest_that_was_cut_short_is_refused(project):
     project.run(*SITE)
     lines = output(project, ".modelcache-manifest").splitlines(keepends=True)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from modelcache.inputs.split.document import Document
 
 MODES = ("auto", "markdown", "strings", "rows", "none")
+# In an output folder. See run/split/manifest.
+MANIFEST = ".modelcache-manifest"
 
 _BY_EXTENSION = {
     **dict.fromkeys((".md", ".mdx", ".markdown"), "markdown"),

@@ -9,20 +9,21 @@ those over to today's source, and `writing` puts the new page together. `page` l
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
 from modelcache.base.errors import UsageError
 from modelcache.base.files import bytes_if_any, read_text, with_plain_line_ends
+from modelcache.inputs.split import MANIFEST
 from modelcache.inputs.split.document import Document
 from modelcache.masking.secrets import SecretScanner
-from modelcache.run.split.manifest.file import FILE_NAME, ManifestFile, updating
+from modelcache.run.split.manifest.file import ManifestFile, updating
 from modelcache.run.split.manifest.page import Keys, Page
 from modelcache.run.split.manifest.records import Pages, Record, Version, as_written
 from modelcache.run.split.manifest.writing import Dropped
 
-__all__ = ["FILE_NAME", "Dropped", "Manifest", "Page", "copies_among"]
+__all__ = ["Dropped", "Manifest", "Page", "copies_among"]
 
 _CONFLICT = re.compile(r"(?m)^(?:<{7}|>{7}) ")
 
@@ -100,6 +101,17 @@ class Manifest:
             self._forgotten.add(name)
         return removed, left
 
+    def refuse_corrected(self, paths: Iterable[str]) -> None:
+        """Before files are replaced whole, by a run that does not split."""
+        for path in paths:
+            versions, text = self._pages.get(self._name_of(path)), _text_if_any(path)
+            if versions and text and not any(as_written(version.records(), text) for version in versions):
+                raise UsageError(f"{path} has corrections that only a run that splits keeps; to lose them, delete it")
+
+    def forget(self, paths: Iterable[str]) -> None:
+        self._forgotten.update(self._pages.keys() & set(map(self._name_of, paths)))
+        self.save()
+
     def save(self) -> None:
         """Call this after writing the pages. One that was not written keeps its old records too."""
         for other in filter(None, self._others.values()):
@@ -123,6 +135,9 @@ class Manifest:
         self._finished[name] = version, text
         if version not in self._pages.get(name, []):
             self._file.append(name, version)
+
+    def _name_of(self, path: str) -> str:
+        return os.path.relpath(path, self._as_given).replace(os.sep, "/")
 
     def _from_folder(self, path: str) -> str:
         path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
@@ -179,7 +194,7 @@ def _knowing(path: str, opened: dict[str, Manifest | None]) -> Iterator[tuple[Ma
     folder = path
     while folder != (folder := os.path.dirname(folder)):
         if folder not in opened:
-            opened[folder] = Manifest(folder) if os.path.isfile(os.path.join(folder, FILE_NAME)) else None
+            opened[folder] = Manifest(folder) if os.path.isfile(os.path.join(folder, MANIFEST)) else None
         if (one := opened[folder]) and one.source_of(name := os.path.relpath(path, folder).replace(os.sep, "/")):
             yield one, name
 

@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 
 from modelcache.base.errors import UsageError
 from modelcache.base.files import with_plain_line_ends, write_atomically
+from modelcache.inputs.split import MANIFEST
 from modelcache.run.split.manifest.records import FIRST_LINE, Pages, Version, formatted, parse
-
-FILE_NAME = ".modelcache-manifest"
 
 
 class ManifestFile:
     def __init__(self, folder: str) -> None:
-        self._folder, self._path = folder, os.path.join(folder, FILE_NAME)
+        self._folder, self._path = folder, os.path.join(folder, MANIFEST)
         self.pages: Pages = {}
         # What was last read or written, and the file's status then.
         self._text = ""
