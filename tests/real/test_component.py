@@ -9,6 +9,7 @@ from string import Template
 import pytest
 import yaml
 
+from modelcache.run.pack_plans import MAX_ITEMS
 from support.checkout import commit_source
 from support.docs import examples
 from support.gitlab_api import GitLab
@@ -17,6 +18,7 @@ from support.model_server import Response
 from support.project import REPOSITORY, Project
 from support.repository import Repository
 from support.reviewing import Branch, find_bugs, places
+from support.translator import answering
 
 HEADER, JOBS = COMPONENT[TEMPLATE].split("\n---\n")
 REVIEW, NOTES, CUSTOM = "modelcache-review", "modelcache-release-notes", "modelcache-custom"
@@ -259,13 +261,18 @@ def test_recipe_release_notes(project, model):
 
 
 def test_recipe_translate(project, model):
-    pages = {f"docs/part{number % 2}/{number}.md": f"Page {number}" for number in range(25)}
+    def page(number):
+        return "".join(f"Page {number}, step {step}.\n\n" for step in range(MAX_ITEMS))
+
+    pages = {f"docs/part{number % 2}/{number}.md": page(number) for number in range(25)}
+    model.default = answering(str.upper)
     Repository(project).commit({**recipe("Translate docs on a small daily quota"), **pages})
     pipeline = Pipeline(project)
     for calls, verdict in ((20, "WARN"), (25, "PASS")):
         log = pipeline.run(variables={"CI_PIPELINE_SOURCE": "schedule"})
         assert f"{verdict}  {CUSTOM}" in log
-        assert model.calls == len(list(pipeline.artifact(CUSTOM, "de").rglob("*.md"))) == calls
+        texts = [path.read_text() for path in pipeline.artifact(CUSTOM, "de").rglob("*.md")]
+        assert (len(texts), sum(map(str.isupper, texts)), model.calls) == (25, calls, calls)
 
 
 def test_recipe_explain_failure(project, model):

@@ -51,7 +51,7 @@ def github_event(env: Mapping[str, str]) -> Any:
 
 
 def protected_ref(env: Mapping[str, str]) -> str:
-    """What the job runs for, in words, unless that is known to be a ref that everyone may push to."""
+    """What the job runs for, in words, if that may be a ref that not everyone can push to. Otherwise empty."""
     refs = [env[name] for name in _REFS if name in env]
     jenkins = env if "JENKINS_URL" in env else {}  # Elsewhere, its names may be a job's own variables.
     if any(map(env.get, _TAGS)) or "TAG_NAME" in jenkins or any(ref.startswith("refs/tags/") for ref in refs):
@@ -68,8 +68,8 @@ def protected_ref(env: Mapping[str, str]) -> str:
         return "the default branch"
     if "true" in (env.get("CI_COMMIT_REF_PROTECTED"), env.get("GITHUB_REF_PROTECTED")):
         return "a protected ref"
-    is_known = (default and any(branches)) or _any_set(env, ("GITLAB_CI", "GITHUB_ACTIONS", *_PULL_REQUESTS))
-    return "what may be the default branch" if in_ci(env) and not is_known else ""
+    is_known = default or _any_set(env, ("GITLAB_CI", "GITHUB_ACTIONS", *_PULL_REQUESTS))
+    return "what may be the default branch" if any(branches) and not is_known else ""
 
 
 def _any_set(env: Mapping[str, str], names: tuple[str, ...]) -> bool:
