@@ -1,4 +1,4 @@
-"""Reading an entry with msgspec, which takes a third of the time, and which a command's hit has no time to import."""
+"""Reading an entry with msgspec, which is quicker, but which a command's hit has no time to import."""
 
 import hashlib
 from contextlib import suppress

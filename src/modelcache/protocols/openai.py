@@ -84,13 +84,14 @@ def message_of(choice: Any) -> tuple[Json, Any]:
     return message, "error" if choice.get("error") else choice.get("finish_reason")
 
 
-def with_usage(value: Any, body: Json) -> Reply:
-    usage, details = body.get("usage"), dig(body, "usage", "prompt_tokens_details")
+def with_usage(value: Any, body: Json, sent: str = "prompt_tokens", received: str = "completion_tokens") -> Reply:
+    """The Responses API has the same counts under other names."""
+    usage, details = body.get("usage"), dig(body, "usage", f"{sent}_details")
     return Reply(
         value,
         text_at(body, "model"),
-        fields.token_sum(usage, "prompt_tokens"),
-        fields.token_sum(usage, "completion_tokens"),
+        fields.token_sum(usage, sent),
+        fields.token_sum(usage, received),
         cached_tokens=fields.token_sum(details, "cached_tokens"),
         cache_write_tokens=fields.token_sum(details, "cache_write_tokens"),
     )

@@ -1,5 +1,6 @@
 """What a run gives for one item."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
@@ -70,3 +71,8 @@ class Answer(NamedTuple):
         if self.question and (own := self.question.own_findings()):
             value["findings"][:0] = own
         return self.question.placeholders.restore(value) if self.question else value
+
+
+def routes_of(answers: Iterable[Answer]) -> str:
+    """For an item that was answered in parts: the routes that did, as a list of models is written."""
+    return ",".join(dict.fromkeys(answer.model for answer in answers if answer.model))

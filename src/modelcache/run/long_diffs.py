@@ -9,7 +9,7 @@ from modelcache.base.reply import Reply
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item, Value
 from modelcache.masking.labels import NumberedFile
-from modelcache.run.answer import Answer
+from modelcache.run.answer import Answer, routes_of
 from modelcache.run.file_parts import as_part
 from modelcache.run.question import Question
 from modelcache.run.runner import Run
@@ -145,8 +145,7 @@ def _merged(file: _Part) -> Answer:
     if miss:  # The whole file's reason is the better one, unless a part's is about an entry.
         miss = outcome.miss if outcome.miss and miss.reason in ("new", "changed") else miss
         miss = miss._replace(detail=f"{miss.detail}; in {len(answers)} parts")
-    routes = ",".join(dict.fromkeys(each.model for each in answers if each.model))
-    outcome = outcome._replace(miss=miss, error=None, route=routes)
+    outcome = outcome._replace(miss=miss, error=None, route=routes_of(answers))
     if errors := {each.error.exit_code: each.error for each in answers if each.error}:
         return Answer(question, outcome._replace(error=errors[gravest(errors)]))
     replies = [(each.question, each.outcome.reply) for each in answers if each.question and each.outcome.reply]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from modelcache.base.digests import digest
-from modelcache.protocols.fields import folded
 from modelcache.run.context import Packing
 from modelcache.run.known_sizes import ITEM_OVERHEAD
 from modelcache.run.question import Question
+from modelcache.upstream.caps import cap_in
 
 # Providers limit the size of a schema, and a model's care for each item falls with their number.
 MAX_ITEMS = 50
@@ -38,9 +38,7 @@ def plan_packs(questions: Sequence[Question], packing: Packing, is_stable: bool 
 
 
 def _output_cap(question: Question) -> int:
-    given = question.prompt.parameters.items()
-    caps = (value for name, value in given if folded(name) in ("maxtokens", "maxcompletiontokens", "maxoutputtokens"))
-    return cap if type(cap := next(caps, None)) is int and cap > 0 else _USUAL_CAP
+    return cap if (cap := cap_in(question.prompt.parameters)) > 0 else _USUAL_CAP
 
 
 def _share(question: Question, most_bytes: int, cap: int) -> float:

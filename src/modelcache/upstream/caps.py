@@ -85,7 +85,7 @@ class Cap:
         self.limit: Limit | None = None
         place: tuple[str, str] = getattr(load_protocol(request.route.protocol), "CAP_PLACE", ("", "max_tokens"))
         self._holder, self._usual_name = place
-        self._asked = self._tokens = _cap_in(request.body.get(self._holder, {}) if self._holder else request.body)
+        self._asked = self._tokens = cap_in(request.body.get(self._holder, {}) if self._holder else request.body)
         self._lowerings = 0
         for seen in known.recent():
             self._lower_to(seen.room(self._size()), seen.limit)
@@ -144,7 +144,7 @@ class Cap:
         return len(jsontext.dumps(self.request.body).encode())
 
 
-def _cap_in(settings: dict[str, Any]) -> int:
+def cap_in(settings: dict[str, Any]) -> int:
     """0 if they have no cap."""
     return next((value for name, value in settings.items() if folded(name) in _CAP_FIELDS and type(value) is int), 0)
 

@@ -67,15 +67,7 @@ class Responses(Api):
         return self.with_usage(reply, reply)
 
     def with_usage(self, value: Any, reply: Json) -> Reply:
-        usage, details = reply.get("usage"), dig(reply, "usage", "input_tokens_details")
-        return Reply(
-            value,
-            text_at(reply, "model"),
-            fields.token_sum(usage, "input_tokens"),
-            fields.token_sum(usage, "output_tokens"),
-            cached_tokens=fields.token_sum(details, "cached_tokens"),
-            cache_write_tokens=fields.token_sum(details, "cache_write_tokens"),
-        )
+        return openai.with_usage(value, reply, "input_tokens", "output_tokens")
 
     def schema_uses(self, body: Json, reply: Json) -> Iterator[fields.SchemaUse]:
         added = [tool for item in (*list_at(body, "input"), *reply["output"]) for tool in list_at(item, "tools")]

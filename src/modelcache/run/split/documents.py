@@ -16,7 +16,7 @@ from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item
 from modelcache.inputs.split import split_copy, split_source
 from modelcache.inputs.split.document import Document, with_answers
-from modelcache.run.answer import Answer
+from modelcache.run.answer import Answer, routes_of
 from modelcache.run.context import Packing
 from modelcache.run.question import Question
 from modelcache.run.question_maker import SharedVariables
@@ -157,7 +157,7 @@ class DocumentRun:
         key = digest(canonical := jsontext.dumps({"pieces": [outcome.key for outcome in outcomes]}))
         if self.context.is_dry_run:
             self._canonical[key] = canonical
-        routes = ",".join(dict.fromkeys(outcome.route for outcome in outcomes if outcome.route))
+        routes = routes_of(pieces)
         if misses := Counter(outcome.miss for outcome in outcomes if outcome.miss):
             ((miss, _),) = misses.most_common(1)
             detail = f"{miss.detail} ({misses.total():,} of {plural(len(outcomes), 'piece')})"
