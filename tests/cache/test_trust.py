@@ -11,6 +11,7 @@ from support.remotes import ASK, BRANCH, KEY, MAIN, Runners, bare_repository
 
 OTHER = ("builtin:release-notes", "--var", "input=- Drop export")
 GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_REF": "refs/heads/feature"}
+DEFAULT, UNKNOWN = "the default branch", "what may be the default branch"
 
 
 @pytest.fixture
@@ -90,6 +91,14 @@ def test_a_protected_job_without_a_key_neither_reads_nor_writes_the_remote(runne
     assert (result.json, runners.files()) == ({"answer": "reply 2"}, before)
 
 
+def test_a_job_that_names_no_branch_is_told_how_to_use_the_remote(runners):
+    runners.run()
+    result = runners.run(env={"CI": "true"})
+    assert (result.json, "in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" in result.stderr) == ({"answer": "reply 2"}, True)
+    named = {"CI": "true", "CI_COMMIT_BRANCH": "feature", "CI_DEFAULT_BRANCH": "main"}
+    assert runners.run(env=named).json == {"answer": "reply 1"}
+
+
 @pytest.mark.parametrize("env", [MAIN, MAIN | KEY, MAIN | {"MODELCACHE_REMOTE": None}])
 def test_a_remote_answer_does_not_reach_a_protected_job_through_a_shared_folder(runners, project, env):
     runners.run(env=BRANCH)
@@ -106,8 +115,8 @@ def test_a_remote_note_does_not_reach_a_protected_job_through_a_shared_folder(ru
     assert verdicts == ["model-changed", None]
 
 
-@pytest.mark.parametrize("key", ["$(MODELCACHE_SIGNING_KEY)", "${KEY}", "$KEY", "${{ secrets.KEY }}"])
-def test_an_unexpanded_variable_is_no_key(project, key):
+@pytest.mark.parametrize("key", ["$(MODELCACHE_SIGNING_KEY)", "${{ secrets.MODELCACHE_SIGNING_KEY }}", "k" * 23])
+def test_a_short_key_or_an_unexpanded_variable_is_refused(project, key):
     assert "anyone could guess" in project.run(*ASK, env={"MODELCACHE_SIGNING_KEY": key}, exits=2).stderr
 
 
@@ -128,27 +137,42 @@ def test_upkeep_knows_both_kinds(runners, project):
         (BRANCH, None, ""),
         ({**BRANCH, "CI_COMMIT_BRANCH": "main", "CI_DEFAULT_BRANCH": "trunk"}, None, ""),
         ({"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_DEFAULT_BRANCH": "main"}, None, ""),
-        (MAIN, None, "the default branch"),
+        (MAIN, None, DEFAULT),
         ({**BRANCH, "CI_COMMIT_REF_PROTECTED": "true"}, None, "a protected ref"),
         ({"CI_COMMIT_TAG": "v1"}, None, "a tag"),
         (GITHUB, '{"repository": {"default_branch": "main"}}', ""),
-        (GITHUB, '{"repository": {"default_branch": "feature"}}', "the default branch"),
-        (GITHUB, "{", "what may be the default branch"),
+        (GITHUB, '{"repository": {"default_branch": "feature"}}', DEFAULT),
+        (GITHUB, "{", UNKNOWN),
         ({**GITHUB, "GITHUB_REF": "refs/pull/1/merge"}, "{}", ""),
-        ({**GITHUB, "GITHUB_EVENT_NAME": "schedule"}, "{}", "the default branch"),
+        ({**GITHUB, "GITHUB_EVENT_NAME": "schedule"}, "{}", DEFAULT),
         ({**GITHUB, "GITHUB_REF_PROTECTED": "true"}, "{}", "a protected ref"),
         ({**GITHUB, "GITHUB_REF": "refs/tags/v1"}, "{}", "a tag"),
-        ({"JENKINS_URL": "j", "BRANCH_NAME": "master"}, None, "the default branch"),
-        ({"JENKINS_URL": "j", "GIT_BRANCH": "origin/main"}, None, "the default branch"),
-        ({"JENKINS_URL": "j", "BRANCH_NAME": "develop"}, None, "what may be the default branch"),
+        ({"JENKINS_URL": "j", "BRANCH_NAME": "master"}, None, DEFAULT),
+        ({"JENKINS_URL": "j", "GIT_BRANCH": "origin/main"}, None, DEFAULT),
+        ({"JENKINS_URL": "j", "BRANCH_NAME": "develop"}, None, UNKNOWN),
         ({"JENKINS_URL": "j", "BRANCH_NAME": "PR-3", "CHANGE_ID": "3"}, None, ""),
-        ({"CI": "true"}, None, ""),
+        ({"JENKINS_URL": "j", "GIT_BRANCH": "upstream/v2/dev", "CI_DEFAULT_BRANCH": "v2/dev"}, None, DEFAULT),
+        ({"CI": "false"}, None, ""),
+        ({"CI": "true"}, None, UNKNOWN),
+        ({"CI": "true", "CHANGE_ID": "I0a1b"}, None, UNKNOWN),
+        ({"CI": "true", "CI_DEFAULT_BRANCH": "trunk"}, None, UNKNOWN),
+        ({"TEAMCITY_VERSION": "2026.1"}, None, UNKNOWN),
+        ({"CODEBUILD_BUILD_ID": "docs:1"}, None, UNKNOWN),
+        ({"TRAVIS_BRANCH": "main", "TRAVIS_PULL_REQUEST": "false"}, None, DEFAULT),
+        ({"TRAVIS_BRANCH": "main", "TRAVIS_PULL_REQUEST": "7"}, None, ""),
+        ({"TRAVIS_BRANCH": "v1", "TRAVIS_TAG": "v1", "CI_DEFAULT_BRANCH": "main"}, None, "a tag"),
+        ({"DRONE_BRANCH": "trunk", "DRONE_REPO_BRANCH": "trunk"}, None, DEFAULT),
+        ({"DRONE_BRANCH": "feature", "DRONE_REPO_BRANCH": "trunk"}, None, ""),
+        ({"CI_COMMIT_BRANCH": "trunk", "CI_REPO_DEFAULT_BRANCH": "trunk", "CI_COMMIT_PULL_REQUEST": ""}, None, DEFAULT),
+        ({"CI_COMMIT_BRANCH": "trunk", "CI_REPO_DEFAULT_BRANCH": "trunk", "CI_COMMIT_PULL_REQUEST": "7"}, None, ""),
+        ({"CIRRUS_BRANCH": "pull/7", "CIRRUS_PR": "7"}, None, ""),
+        ({"BUILDKITE_BRANCH": "main", "BUILDKITE_PULL_REQUEST": "7"}, None, DEFAULT),
         ({"CI": "true", "CI_DEFAULT_BRANCH": "trunk", "CI_PIPELINE_SOURCE": "merge_request_event"}, None, ""),
         ({"CI": "true", "CI_DEFAULT_BRANCH": "trunk", "CIRCLE_BRANCH": "feature"}, None, ""),
-        ({"BUILDKITE_BRANCH": "trunk", "BUILDKITE_PULL_REQUEST": "false"}, None, "what may be the default branch"),
-        ({"BUILDKITE_BRANCH": "trunk", "BUILDKITE_PIPELINE_DEFAULT_BRANCH": "trunk"}, None, "the default branch"),
+        ({"BUILDKITE_BRANCH": "trunk", "BUILDKITE_PULL_REQUEST": "false"}, None, UNKNOWN),
+        ({"BUILDKITE_BRANCH": "trunk", "BUILDKITE_PIPELINE_DEFAULT_BRANCH": "trunk"}, None, DEFAULT),
         ({**BRANCH, "TAG_NAME": "latest"}, None, ""),
-        ({"BUILD_SOURCEBRANCH": "refs/heads/main"}, None, "the default branch"),
+        ({"BUILD_SOURCEBRANCH": "refs/heads/main"}, None, DEFAULT),
     ],
 )
 def test_which_jobs_are_protected(tmp_path, env, event, expected):

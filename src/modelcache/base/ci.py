@@ -6,18 +6,40 @@ from typing import Any
 
 from modelcache.base.jsontext import text_at
 
-_MARKERS = ("CI", "GITLAB_CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION")
-# Of GitLab, GitHub, Azure Pipelines, CircleCI, Buildkite and Bitbucket.
-_REFS = ("GITHUB_REF", "BUILD_SOURCEBRANCH")
-_BRANCHES = ("CI_COMMIT_BRANCH", "CIRCLE_BRANCH", "BUILDKITE_BRANCH", "BITBUCKET_BRANCH")
-_TAGS = ("CI_COMMIT_TAG", "CIRCLE_TAG", "BUILDKITE_TAG", "BITBUCKET_TAG")
+_MARKERS = (
+    *("CI", "GITLAB_CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"),
+    *("CODEBUILD_BUILD_ID", "bamboo_agentId"),
+)
 _PROJECTS = (
     *("MODELCACHE_PROJECT", "CI_PROJECT_PATH", "GITHUB_REPOSITORY", "BUILD_REPOSITORY_NAME"),
     *("CIRCLE_PROJECT_REPONAME", "BUILDKITE_PIPELINE_SLUG", "BITBUCKET_REPO_FULL_NAME"),
 )
-# Of Jenkins, Azure Pipelines, Buildkite and Bitbucket. CircleCI's is set for any branch that has an open pull request.
-_PULL_REQUESTS = ("CHANGE_ID", "SYSTEM_PULLREQUEST_PULLREQUESTID", "BUILDKITE_PULL_REQUEST", "BITBUCKET_PR_ID")
+# Of GitHub and Azure Pipelines. Below, the names that start with CI_ are GitLab's or Woodpecker's.
+_REFS = ("GITHUB_REF", "BUILD_SOURCEBRANCH")
+_BRANCHES = (
+    *("CI_COMMIT_BRANCH", "CIRCLE_BRANCH", "BUILDKITE_BRANCH", "BITBUCKET_BRANCH", "TRAVIS_BRANCH", "DRONE_BRANCH"),
+    *("SEMAPHORE_GIT_BRANCH", "APPVEYOR_REPO_BRANCH", "CIRRUS_BRANCH", "BITRISE_GIT_BRANCH"),
+)
+_TAGS = (
+    *("CI_COMMIT_TAG", "CIRCLE_TAG", "BUILDKITE_TAG", "BITBUCKET_TAG", "TRAVIS_TAG", "DRONE_TAG"),
+    *("SEMAPHORE_GIT_TAG_NAME", "APPVEYOR_REPO_TAG_NAME", "CIRRUS_TAG", "BITRISE_GIT_TAG"),
+)
+_DEFAULT_BRANCHES = (
+    *("CI_DEFAULT_BRANCH", "CI_REPO_DEFAULT_BRANCH", "BUILDKITE_PIPELINE_DEFAULT_BRANCH", "DRONE_REPO_BRANCH"),
+    "CIRRUS_DEFAULT_BRANCH",
+)
+# With one of these, the job's branch is the pull request's own. CircleCI's is set for any branch that has one open.
+_PULL_REQUESTS = (
+    *("CI_MERGE_REQUEST_IID", "SYSTEM_PULLREQUEST_PULLREQUESTID", "BUILDKITE_PULL_REQUEST", "BITBUCKET_PR_ID"),
+    *("CIRRUS_PR", "BITRISE_PULL_REQUEST"),
+)
+# With one of these, it is the branch that the pull request is to be merged into.
+_PULL_REQUESTS_BY_TARGET = (
+    *("CI_COMMIT_PULL_REQUEST", "TRAVIS_PULL_REQUEST", "DRONE_PULL_REQUEST", "SEMAPHORE_GIT_PR_NUMBER"),
+    "APPVEYOR_PULL_REQUEST_NUMBER",
+)
 _USUAL_DEFAULTS = ("main", "master")
+MAY_BE_DEFAULT = "what may be the default branch"
 
 
 def in_ci(env: Mapping[str, str]) -> bool:
@@ -51,25 +73,34 @@ def github_event(env: Mapping[str, str]) -> Any:
 
 
 def protected_ref(env: Mapping[str, str]) -> str:
-    """What the job runs for, in words, if that may be a ref that not everyone can push to. Otherwise empty."""
+    """What the job runs for, in words. Empty outside CI, and for a job that is known to run for an ordinary ref."""
     refs = [env[name] for name in _REFS if name in env]
     jenkins = env if "JENKINS_URL" in env else {}  # Elsewhere, its names may be a job's own variables.
     if any(map(env.get, _TAGS)) or "TAG_NAME" in jenkins or any(ref.startswith("refs/tags/") for ref in refs):
         return "a tag"
+    if _any_set(env, _PULL_REQUESTS_BY_TARGET):
+        return ""
     branches = {*map(env.get, _BRANCHES), *(ref.removeprefix("refs/heads/") for ref in refs)}
-    branches |= {jenkins.get("BRANCH_NAME"), jenkins.get("GIT_BRANCH", "").removeprefix("origin/")}
+    # Jenkins puts the name of a git remote, or refs/heads, before this one.
+    tracked = jenkins.get("GIT_BRANCH", "").split("/")
+    branches |= {jenkins.get("BRANCH_NAME"), *("/".join(tracked[start:]) for start in range(len(tracked)))}
     try:
-        named = env.get("CI_DEFAULT_BRANCH") or env.get("BUILDKITE_PIPELINE_DEFAULT_BRANCH")
+        named = next(filter(None, map(env.get, _DEFAULT_BRANCHES)), "")
         default = named or text_at(github_event(env), "repository", "default_branch")
     except (OSError, ValueError):
-        return "what may be the default branch"
+        return MAY_BE_DEFAULT
     # GitHub runs a schedule on the default branch, and its event may not name that.
     if branches & {*([default] if default else _USUAL_DEFAULTS)} or env.get("GITHUB_EVENT_NAME") == "schedule":
         return "the default branch"
     if "true" in (env.get("CI_COMMIT_REF_PROTECTED"), env.get("GITHUB_REF_PROTECTED")):
         return "a protected ref"
-    is_known = default or _any_set(env, ("GITLAB_CI", "GITHUB_ACTIONS", *_PULL_REQUESTS))
-    return "what may be the default branch" if any(branches) and not is_known else ""
+    is_ordinary = (
+        (default and any(branches))
+        or _any_set(env, ("GITLAB_CI", "GITHUB_ACTIONS", *_PULL_REQUESTS))
+        or jenkins.get("CHANGE_ID")
+        or env.get("CI_PIPELINE_SOURCE") == "merge_request_event"
+    )
+    return MAY_BE_DEFAULT if (in_ci(env) or any(branches)) and not is_ordinary else ""
 
 
 def _any_set(env: Mapping[str, str], names: tuple[str, ...]) -> bool:

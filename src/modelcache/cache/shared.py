@@ -65,7 +65,7 @@ class SharedCache(Cache):
             if not self._has_tried_link:
                 self._has_tried_link = True
                 if why := self._remote.trust.why_no_remote:
-                    self._warn(f"not using the remote: {why}; set that as a protected variable")
+                    self._warn(f"not using the remote: {why}")
                     return None
                 from modelcache.cache.link import Link
 

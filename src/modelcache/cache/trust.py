@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from modelcache.base import jsontext
-from modelcache.base.ci import protected_ref
+from modelcache.base.ci import MAY_BE_DEFAULT, protected_ref
 from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json
 from modelcache.cache.entry import BadEntryError, decode_fields, encode_fields
 
 KEY_VARIABLE = "MODELCACHE_SIGNING_KEY"
+# Whoever can read one signed entry can try keys against it at any speed.
+_SHORTEST_KEY = 24
 # The field that marks an entry or a note as copied from a remote unverified, and how that looks in the entry's bytes.
 _UNVERIFIED, _UNVERIFIED_LINE = "unverified_copy", b'\n "unverified_copy": true'
 
@@ -24,6 +26,11 @@ class Trust:
         # Some CI systems leave a reference to a variable as it is, where the job may not see that variable.
         if key.startswith("$") and key.strip("$({ })").replace(".", "_").isidentifier():
             raise UsageError(f"{KEY_VARIABLE} is the name of a variable, which anyone could guess; give it the key")
+        if 0 < len(key) < _SHORTEST_KEY:
+            raise UsageError(
+                f"{KEY_VARIABLE} has under {_SHORTEST_KEY} characters, so anyone could guess it; "
+                "make one with: openssl rand -hex 32"
+            )
         self._key = key.encode(errors="surrogateescape")
         self.signs = bool(self._key)
 
@@ -31,7 +38,11 @@ class Trust:
     def why_no_remote(self) -> str:
         if self.signs or not (ref := protected_ref(self._env)):
             return ""
-        return f"this job runs for {ref} and has no {KEY_VARIABLE}, so any branch could choose its answers"
+        other = ", or name the branches in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" if ref == MAY_BE_DEFAULT else ""
+        return (
+            f"this job runs for {ref} and has no {KEY_VARIABLE}, so any branch could choose its answers; "
+            f"set that as a protected variable{other}"
+        )
 
     def sign(self, kind: str, fields: Json) -> Json:
         """`kind` says what the fields are, so that a signature is good for nothing else."""
