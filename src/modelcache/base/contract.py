@@ -55,6 +55,10 @@ def check_value(value: Any, contract: Schema, unfilled: Sequence[str] = ()) -> N
     """`unfilled` are placeholders that someone else will fill in, and so must check. They are in lower case."""
     if error := _worst_error(value, contract, unfilled):
         message = error.message
+        if error.validator == "format":
+            from modelcache.base.formats import FORMATS
+
+            message += f", which is written like {FORMATS[error.validator_value][1]}"
         if len(message) > _MAX_COMPLAINT:  # It starts with the value, and ends with what is wrong.
             message = f"{message[:100]} ... {message[-200:]}"
         raise ContractError(f"{_place(error.absolute_path)}{message}")
@@ -113,6 +117,8 @@ def _validator(contract_text: str) -> Any:
     from referencing import Registry, Resource
     from referencing.jsonschema import DRAFT202012
 
+    from modelcache.base.formats import CHECKER
+
     contract = json.loads(contract_text)
     if not isinstance(contract.get("$schema", ""), str):
         raise ValueError("$schema must be a URL")
@@ -125,7 +131,7 @@ def _validator(contract_text: str) -> Any:
     registry: Registry[Any] = Registry()
     root = Resource.from_contents(contract, default_specification=DRAFT202012)
     _check_references(root, registry.resolver_with_root(root))
-    return dialect(contract, registry=registry)
+    return dialect(contract, registry=registry, format_checker=CHECKER)
 
 
 def _check_references(resource: Any, resolver: Any) -> None:

@@ -1,0 +1,45 @@
+"""The values of a schema's `format` that are checked. jsonschema's own checks vary with what else is installed."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from ipaddress import IPv4Address, IPv6Address
+
+from jsonschema import FormatChecker
+
+_DATE = r"(?P<date>\d{4}-\d\d-\d\d)"
+_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:(?:[0-5]\d|60)(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)"
+_DURATION = r"P(?:\d+W|(?=.)(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:T(?=.)(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?)"
+_LABEL = r"(?!-)[a-z\d-]{1,63}(?<!-)"
+
+
+def _matching(source: str) -> Callable[[str], object]:
+    def check(text: str) -> object:
+        match = re.fullmatch(source, text, re.ASCII | re.IGNORECASE)
+        return match and date.fromisoformat(match.groupdict().get("date", "2000-01-01"))
+
+    return check
+
+
+# Each with an example, which tells a model what to repair. A check fails by a false result or by ValueError.
+FORMATS: dict[str, tuple[Callable[[str], object], str]] = {
+    "date": (_matching(_DATE), "2030-01-31"),
+    "time": (_matching(_TIME), "09:30:00Z"),
+    "date-time": (_matching(f"{_DATE}T{_TIME}"), "2030-01-31T09:30:00Z"),
+    "duration": (_matching(_DURATION), "P1DT2H30M"),
+    "email": (_matching(r'(?:[^\s@<>(),;:"]+|"[^"]+")@[^\s@<>(),;"/.]+(?:\.[^\s@<>(),;"/.]+)*'), "name@example.com"),
+    "hostname": (_matching(rf"(?!.{{255}}){_LABEL}(?:\.{_LABEL})*\.?"), "www.example.com"),
+    "ipv4": (IPv4Address, "192.0.2.1"),
+    "ipv6": (IPv6Address, "2001:db8::1"),
+    "uri": (_matching(r'[a-z][a-z\d+.-]*:[^\s<>"]*'), "https://example.com/page"),
+    "uuid": (_matching(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"), "0f8fad5b-d9cb-469f-a165-70867728950e"),
+}
+
+
+def _for_strings(check: Callable[[str], object]) -> Callable[[object], bool]:
+    return lambda value: not isinstance(value, str) or bool(check(value))
+
+
+CHECKER = FormatChecker(())
+for _name, (_check, _) in FORMATS.items():
+    CHECKER.checks(_name, ValueError)(_for_strings(_check))
