@@ -114,5 +114,8 @@ def test_a_different_question_has_a_different_key(question, donor, route, part):
 
 @pytest.mark.parametrize(("header", "is_keyed"), [("x-portkey-provider", True), ("x-api-key-v2", False)])
 def test_only_a_credential_header_stays_out_of_the_key(project, header, is_keyed):
-    project.configure("".join(f'routes.{n} = {{model = "openai/m", headers.{header} = "{n}"}}\n' for n in "ab"))
-    assert (key(project, {"model": "a"}) != key(project, {"model": "b"})) == is_keyed
+    keys = set()
+    for value in "ab":
+        project.configure(f'routes.own = {{model = "openai/m", headers.{header} = "{value}"}}')
+        keys.add(key(project, {"model": "own"}))
+    assert (len(keys) == 2) == is_keyed

@@ -130,3 +130,12 @@ def test_netrc_is_not_read(project, model, key):
     (project.home / ".netrc").write_text("machine 127.0.0.1 login me password from-netrc\n")
     project.run("--prompt", "hi", env={"OPENAI_API_KEY": key})
     assert model.requests[0].headers.get("authorization") == (key and f"Bearer {key}")
+
+
+def test_a_gateway_that_picks_the_model_by_the_key_is_asked_on_each_route(project, model):
+    route = '[routes.{0}]\nmodel = "openai/auto"\nbase_url = "{1}"\nkey_variable = "{0}"\n'
+    project.configure(route.format("small", model.url) + route.format("large", model.url))
+    project.env |= {"small": "s", "large": "l"}
+    model.default = lambda request: f"from {request.headers['authorization'][-1]}"
+    answers = [project.run("--prompt", "hi", "--model", name).stdout for name in ("small", "large") * 2]
+    assert (answers, model.calls) == (["from s\n", "from l\n"] * 2, 2)

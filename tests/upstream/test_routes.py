@@ -112,3 +112,46 @@ def test_an_unknown_model_lists_the_choices(project):
 def test_a_gemini_model_name_cannot_leave_its_path():
     with pytest.raises(UsageError, match="not a Gemini model"):
         wire("gemini/../files?x=", {})
+
+
+GATEWAY = {"model": "openai/auto", "base_url": "https://llm.example.com/v1", "key_variable": "SMALL_KEY"}
+SECOND_KEY = {"model": "openai/auto", "key_variable": "LARGE_KEY"}
+
+
+def key_of(name, named, env=None):
+    return requests_for(resolve_route(name, named, env or {}))("hi").key
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"key_variable": "LARGE_KEY"},
+        {"headers": {"X-Token": "${LARGE_TOKEN}"}},
+        {"base_url": "https://large:pass@llm.example.com/v1/"},
+        {"model": "groq/auto", "key_variable": "LARGE_KEY"},
+    ],
+)
+def test_routes_that_differ_only_in_credentials_get_new_keys_of_their_own(change):
+    named = {"small": GATEWAY, "large": GATEWAY | change}
+    assert len({key_of("small", named), key_of("large", named), key_of("small", {"small": GATEWAY})}) == 3
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        GATEWAY,
+        GATEWAY | {"key_variable": "LARGE_KEY", "model": "openai/other/auto"},
+        GATEWAY | {"key_variable": "LARGE_KEY", "base_url": "https://other.example.com/v1"},
+        GATEWAY | {"key_variable": "LARGE_KEY", "headers": {"X-Team": "docs"}},
+        GATEWAY | {"base_url": "broken"},
+        "no table",
+    ],
+)
+def test_no_other_route_moves_a_key(other):
+    assert key_of("small", {"small": GATEWAY, "other": other}) == key_of("small", {"small": GATEWAY})
+
+
+def test_a_second_key_shares_answers_with_the_first_only_at_a_known_provider():
+    named, env = {"large": SECOND_KEY, "alias": {"model": "openai/auto"}}, {"OPENAI_BASE_URL": GATEWAY["base_url"]}
+    assert key_of("large", named) == key_of("openai/auto", {})
+    assert key_of("large", named, env) != key_of("openai/auto", {}, env) == key_of("alias", named, env)

@@ -1,15 +1,19 @@
 """Turn `provider/model`, or a name from config.toml, into the place that a question goes to."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from modelcache.base.digests import digest
 from modelcache.base.errors import UsageError
+from modelcache.base.jsontext import text_at
 from modelcache.base.readers import Reader, expecting, one_of, read_fields, text
 from modelcache.base.reply import Tariff
 from modelcache.base.urls import add_path, split_base_url, split_headers
 from modelcache.protocols.route import PROVIDERS, STRUCTURED_OUTPUT_MODES, Route, is_hosted
 
 WORKSPACE_VARIABLE = "ANTHROPIC_WORKSPACE_ID"
+_TWIN_HEADER = "x-modelcache-route"
 _PRICE_FIELDS = ("input", "output", "cached_input", "cache_write")
 _dollars = expecting("dollars for a million tokens, 0 or more", lambda n: type(n) in (int, float) and 0 <= n < 10**9)
 
@@ -34,6 +38,39 @@ _FIELDS: dict[str, Reader] = {
 
 def resolve_route(name: str, named: Mapping[str, Any], env: Mapping[str, str]) -> Route:
     """`named` is the `[routes]` table of config.toml. No API key is needed."""
+    route = _route(name, named, env)
+    if name in named and _has_twin(route, named, env):
+        # A credential is never hashed, so this header stands for it in the key.
+        return route._replace(headers={**route.headers, _TWIN_HEADER: digest(name)[:16]})
+    return route
+
+
+def _has_twin(route: Route, named: Mapping[str, Any], env: Mapping[str, str]) -> bool:
+    """Whether another route differs only in its credentials, by which a gateway may pick the model."""
+    if is_hosted("", route.base_url):
+        return False
+    # The plain name leads to the same place, unless the route has an address of its own.
+    plain = [] if "base_url" in named[route.name] else [f"{route.provider}/{route.model}"]
+    if plain and _access(_route(plain[0], {}, env)) == _access(route) and not route.headers:
+        return False  # It is only another name for that one, whose keys must not move.
+    alike = (name for name, entry in named.items() if text_at(entry, "model").endswith(f"/{route.model}"))
+    for name in {*plain, *alike} - {route.name}:
+        with suppress(UsageError):  # It is reported when that route is used.
+            other = _route(name, named, env)
+            if _place(other) == _place(route) and _access(other) != _access(route):
+                return True
+    return False
+
+
+def _place(route: Route) -> tuple[object, ...]:
+    return route.protocol, route.base_url, route.model, route.headers
+
+
+def _access(route: Route) -> tuple[object, ...]:
+    return route.key_variable, route.secret_headers, route.secret_query, route.login
+
+
+def _route(name: str, named: Mapping[str, Any], env: Mapping[str, str]) -> Route:
     where = f"[routes.{name}] in config.toml"
     entry: dict[str, Any] = _checked_entry(named[name], where) if name in named else {"model": name}
     provider, _, model = entry["model"].partition("/")
