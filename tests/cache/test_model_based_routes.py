@@ -48,14 +48,17 @@ class SharedFolder(ProjectMachine):
         refusal=st.sampled_from([USED_UP, DOWN]),
     )
     def ask(self, texts, listed, options, pack, jobs, runner, free_calls, refusal):
-        self.provider.free_calls, self.provider.refusal = free_calls, refusal
+        self.provider.free_calls, self.provider.refusal, self.provider.refused = free_calls, refusal, 0
         routes, pack, calls = listed.split(","), self.packs(pack), self.model.calls
         if runner == 0 and self.folder(0) != self.folder(1):
             self.lose(runner)
         answers = self.run(texts, listed, runner, pack, jobs=jobs, **options)
         paid_for = self.provider.take_answered()
 
-        assert self.model.calls - calls <= (0 if "offline" in options else options.get("max_calls", math.inf))
+        free_of_charge = self.provider.refused if refusal is USED_UP else 0
+        assert self.model.calls - calls <= (
+            0 if "offline" in options else options.get("max_calls", math.inf) + free_of_charge
+        )
         assert len({text for _, text in paid_for}) == len(paid_for)
         for text, answer in zip(texts, answers, strict=True):
             stored = [route for route in routes if (route, pack, text) in self.known and "refresh" not in options]

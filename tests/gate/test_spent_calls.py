@@ -7,6 +7,7 @@ import pytest
 
 from modelcache import CallError, Client, UnansweredError
 from support.model_server import Response
+from support.two_routes import TwoRoutes
 
 EACH = ("--prompt", "Say {{ input }}", "--each", "*.txt")
 DOWN = Response({}, 503, {"Retry-After": "0"})
@@ -51,6 +52,17 @@ def test_every_call_fails(project, model, way, reply, code, cause):
 def test_the_next_try_meets_the_quota(project, model, way, reply, code):
     model.script(reply, QUOTA)
     project.run(*EACH, "--jobs", 1, exits=code)
+
+
+@pytest.mark.parametrize("through_gate", [False, True])
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_the_request_that_finds_the_quota_used_up_is_not_charged(project, model, start_gate, through_gate, jobs):
+    provider = TwoRoutes(project, model)
+    provider.free_calls = 4
+    if through_gate:
+        project.env["GATE_URL"] = start_gate().url
+    project.run(*EACH, "--model", "free,paid", "--jobs", jobs, "--max-calls", 6)
+    assert sorted(route for route, _ in provider.take_answered()) == ["free"] * 4 + ["paid"] * 2
 
 
 @pytest.mark.parametrize("replies", [(BUSY, "fine"), ("fine", BUSY), ("fine", DOWN), ("fine", BROKEN)])

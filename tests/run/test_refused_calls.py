@@ -37,7 +37,7 @@ def test_a_limited_run_gets_to_the_paid_model(project, model):
     for number in range(8):
         project.write(f"{number}.txt", f"text {number}")
     project.run("--prompt", "{{ input }}", "--each", "*.txt", "--model", "free,paid", "--max-calls", 4, exits=5)
-    assert [request.body["model"] for request in model.requests] == ["free", "paid", "paid", "paid"]
+    assert [request.body["model"] for request in model.requests] == ["free", *["paid"] * 4]
 
 
 def test_a_cold_runner_finds_the_packs_that_went_to_the_paid_model(project, model):

@@ -23,6 +23,7 @@ class TwoRoutes:
         project.configure(ROUTES)
         model.default = self
         self.free_calls, self.refusal, self.most_items = math.inf, USED_UP, math.inf
+        self.refused = 0
         # The texts for which the free model is down.
         self.unlucky = set()
         self._answered, self._lock = [], threading.Lock()
@@ -33,6 +34,7 @@ class TwoRoutes:
             if len(texts) > self.most_items:
                 return TOO_LONG
             if route == "free" and self.free_calls <= 0:
+                self.refused += 1
                 return self.refusal
             if route == "free" and self.unlucky.intersection(texts):
                 return DOWN

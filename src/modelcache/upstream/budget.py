@@ -12,7 +12,8 @@ class _Meter:
     """What the runs of one client spend together."""
 
     def __init__(self) -> None:
-        self.calls, self.reserved, self.next_turn, self.lock = 0, 0, 0.0, threading.Condition()
+        self.calls = self.refunded = self.reserved = 0
+        self.next_turn, self.lock = 0.0, threading.Condition()
 
 
 class Budget:
@@ -35,7 +36,7 @@ class Budget:
 
     @property
     def calls_left(self) -> int | None:
-        return None if self._max_calls is None else self._max_calls - self.calls
+        return None if self._max_calls is None else self._max_calls - self.calls + self._meter.refunded
 
     def spend(self) -> None:
         """Wait for the turn of one request, or raise the reason why it may not be made."""
@@ -66,6 +67,12 @@ class Budget:
         with (meter := self._meter).lock:
             meter.calls += spent - 1
             meter.reserved -= allowed or 0
+            meter.lock.notify_all()
+
+    def refund(self) -> None:
+        """For a request that found the quota used up. It cost nothing and is never retried, so the limit ignores it."""
+        with (meter := self._meter).lock:
+            meter.refunded += 1
             meter.lock.notify_all()
 
     def pause(self, seconds: float) -> None:

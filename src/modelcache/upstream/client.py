@@ -89,7 +89,8 @@ class ModelClient:
             if isinstance(result, Reply):
                 return result
             spent, tries, failure = spent + time.monotonic() - started, retried + 1, result
-            error = _error_for(failure, cap, credentials, tries)
+            if isinstance(error := _error_for(failure, cap, credentials, tries), QuotaError):
+                budget.refund()
             raise TryAgain(error, failure.wait) if failure.retryable and isinstance(error, CallError) else error
 
         def pause(seconds: float) -> None:

@@ -1,7 +1,7 @@
 """Sending a call to a gate: what it takes of the budget, and when it may be sent again."""
 
 from modelcache.base import jsontext
-from modelcache.base.errors import CallError
+from modelcache.base.errors import CallError, QuotaError
 from modelcache.base.retries import TryAgain, with_retries
 from modelcache.run.context import Context
 from modelcache.run.via_gate.connection import OutageError, SilentGateError
@@ -45,4 +45,6 @@ def _send_once(context: Context, fields: Fields) -> tuple[int, Fields]:
         spent = min(calls, max_calls or calls) if isinstance(calls, int) else 0
     finally:
         context.budget.settle(max_calls, spent)
+    if spent == 1 and reply.get("exit_code") == QuotaError.exit_code and "setback" not in reply:
+        context.budget.refund()
     return status, reply
