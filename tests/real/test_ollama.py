@@ -1,6 +1,7 @@
 """The command and the gate against a real Ollama. The model's wording is never asserted."""
 
 import pytest
+import requests
 
 from support.gate import GateProcess
 from support.llama import MODEL, one_server
@@ -26,6 +27,23 @@ def test_a_miss_then_a_hit_under_either_base_url(project, ollama):
     second = project.run("--prompt", QUESTION, *SHORT, "--param", "seed=1", "--json", env={"OLLAMA_BASE_URL": ollama})
     assert (first["hit"], second.json["hit"]) == (False, True)
     assert first["response"].strip() and "." not in first["response"]
+
+
+def test_a_model_that_is_made_again_loses_its_answers_at_the_next_miss(project, ollama):
+    def make(system):
+        with requests.Session() as session:
+            session.trust_env = False
+            made = {"model": "remade", "from": MODEL, "system": system, "stream": False}
+            session.post(f"{ollama}/api/create", json=made, timeout=60).raise_for_status()
+
+    def reason(question, *flags):
+        return project.run("--prompt", question, *SHORT, "--model", "ollama/remade", "--json", *flags).json["reason"]
+
+    make("Be brief.")
+    assert [reason(QUESTION), reason("Name a colour."), reason(QUESTION)] == ["new", "changed", None]
+    make("Be very brief.")
+    assert reason(QUESTION, "--offline") is None
+    assert [reason("Name a fruit."), reason(QUESTION), reason(QUESTION)] == ["changed", "model-changed", None]
 
 
 def test_a_prompt_is_refused_until_the_context_holds_it_and_the_contract_is_enforced(project):

@@ -5,7 +5,7 @@ from typing import Any
 
 from modelcache.base.contract import Schema
 from modelcache.base.errors import CutOffError, UsageError
-from modelcache.base.jsontext import Json, dig, text_at, without
+from modelcache.base.jsontext import Json, dig, list_at, text_at, without
 from modelcache.base.reply import Reply
 from modelcache.base.urls import add_path
 from modelcache.protocols import fields, openai
@@ -95,8 +95,14 @@ def remedy(status: int, is_too_long: bool) -> str:
     return ""
 
 
-def version_url(route: Route) -> str:
-    return url(route, "version")
+def build_of(model: str, tags_reply: Any) -> str:
+    """`@` and the start of the model's digest, or empty if the server does not list it."""
+    name = model.lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
+    listed = (
+        each for each in list_at(tags_reply, "models") if text_at(each, "name").lower() in (name, f"{name}:latest")
+    )
+    found = re.search("[0-9a-f]{12}", text_at(next(listed, None), "digest"))
+    return f"@{found[0]}" if found else ""
 
 
 def why_too_old(version_reply: Any) -> str:

@@ -14,7 +14,6 @@ class Protocol(Interface):
     - `CAP_PLACE`: the body's field that holds the cap on tokens, and the cap's name, if it is not at the top.
     - `MODEL_FIELD`: the reply's field that names the model, if that is not `model`.
     - `with_usage(value, body)`: a Reply with the tokens of any body, so that one that is turned down counts too.
-    - `version_url(route)` and `why_too_old(reply)`: to refuse a server before its first call.
     - `remedy(status, is_too_long)`: advice on a failure, where the general one would mislead.
     """
 

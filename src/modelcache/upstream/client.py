@@ -28,7 +28,8 @@ from modelcache.protocols.route import Route
 from modelcache.upstream.budget import Budget
 from modelcache.upstream.caps import Cap, KnownLimits, Limit
 from modelcache.upstream.credentials import Credentials
-from modelcache.upstream.failures import Failure, error_type, find_failure, remedy, reply_error
+from modelcache.upstream.failures import Failure, error_type, read_response, remedy, reply_error
+from modelcache.upstream.ollama_server import OllamaServers
 from modelcache.upstream.transport import DeadlineError, Transport, TransportError
 
 # A server that asks for this long a wait is out of quota, whatever it calls it.
@@ -53,7 +54,7 @@ class ModelClient:
         self._env, self._timeout, self._warn = env, timeout, warn
         self._transport = Transport(env, connections=connections)
         self._limits: dict[tuple[str, str], KnownLimits] = {}
-        self._checked_servers: set[str] = set()
+        self._ollama = OllamaServers(self._transport)
 
     def complete(self, request: Request, budget: Budget, retries: int, pay: Pay) -> Reply:
         """The request may go out with a lower cap than it has, if that is all that the server will take."""
@@ -109,8 +110,9 @@ class ModelClient:
         headers = {"content-type": "application/json", **request.headers, **credentials.headers}
         url, data = credentials.with_secret_query(request.url), jsontext.dumps(request.body).encode()
         try:
-            if failure := self._check_server(route, credentials, deadline):
-                return failure
+            build = self._ollama.build(route, credentials, deadline) if route.protocol == "ollama" else ""
+            if isinstance(build, Failure):
+                return build
             response = self._transport.request(
                 "POST", url, headers=headers, data=data, timeout=deadline - time.monotonic()
             )
@@ -122,29 +124,13 @@ class ModelClient:
             if not error.retryable:
                 raise UnreachableError(f"{route.name}: {summary}") from None
             return Failure(summary, retryable=True)
-        body = _parsed(response.body)
-        failure = find_failure(response.status, response.headers, body)
+        body, failure = read_response(response)
         cost = _cost(route, body, credentials)._replace(seconds=time.monotonic() - started, tariff=request.tariff)
         # An error is free, unless it shows that the model ran.
         was_run = failure.generation is not None if failure else isinstance(body, dict)
         if was_run or cost.input_tokens or cost.output_tokens:
             pay(cost)
-        return failure or _read(request, body, credentials)._replace(seconds=cost.seconds, tariff=cost.tariff)
-
-    def _check_server(self, route: Route, credentials: Credentials, deadline: float) -> Failure | None:
-        """Refuse a version that would cut the prompt. A failure is returned only if asking again may tell."""
-        protocol: Any = load_protocol(route.protocol)
-        if not hasattr(protocol, "version_url") or (url := protocol.version_url(route)) in self._checked_servers:
-            return None
-        headers, left = {**route.headers, **credentials.headers}, deadline - time.monotonic()
-        response = self._transport.request("GET", credentials.with_secret_query(url), headers=headers, timeout=left)
-        body = _parsed(response.body)
-        if (failure := find_failure(response.status, response.headers, body)) and failure.retryable:
-            return failure
-        if why := protocol.why_too_old(body):
-            raise UnreachableError(f"{route.name}: {why}")
-        self._checked_servers.add(url)
-        return None
+        return failure or _read(request, body, credentials, build)._replace(seconds=cost.seconds, tariff=cost.tariff)
 
 
 def _described(route: Route, failure: Failure, credentials: Credentials, tries: int) -> str:
@@ -193,7 +179,7 @@ def _no_cap_fits(refusal: _CapRefusedError, cap: Cap) -> CallError:
     return CallError(f"{refusal}; {why}, so set a lower max_tokens, or {_HIGHER_LIMIT}")
 
 
-def _read(request: Request, body: Any, credentials: Credentials) -> Reply:
+def _read(request: Request, body: Any, credentials: Credentials, build: str) -> Reply:
     route, protocol = request.route, load_protocol(request.route.protocol)
     try:
         if not isinstance(body, dict):
@@ -206,12 +192,12 @@ def _read(request: Request, body: Any, credentials: Credentials) -> Reply:
     except ModelcacheError as error:
         named = type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}")
         if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(route, body)):
-            named.model = _quoted(model)
+            named.model = model and _quoted(model) + build
         raise named from None
     # Blanking the key would pass off a changed reply as the model's own.
     if credentials.appear_in(reply.value) or credentials.appear_in(reply.model):
         raise ReplyError(f"{route.name}: the reply contains the route's API key, so it was dropped; check the server")
-    return reply._replace(model=_quoted(reply.model))
+    return reply._replace(model=_quoted(reply.model) + build)
 
 
 def _cost(route: Route, body: Any, credentials: Credentials) -> Reply:
@@ -222,13 +208,6 @@ def _cost(route: Route, body: Any, credentials: Credentials) -> Reply:
 
 def _reported_model(route: Route, body: Any) -> str:
     return text_at(body, getattr(load_protocol(route.protocol), "MODEL_FIELD", "model"))
-
-
-def _parsed(data: bytes) -> Any:
-    try:
-        return jsontext.loads(data.decode(), strict=False)  # Servers put -Infinity in logprobs.
-    except ValueError:
-        return data.decode(errors="replace")
 
 
 def _quoted(text: str) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ContractError, RateLimitError, ReplyError, TooLongError, UnreachableError
 from modelcache.base.jsontext import dig, list_at, text_at
 from modelcache.base.wording import option
@@ -16,6 +17,7 @@ from modelcache.protocols.route import Route
 from modelcache.upstream import quotas
 from modelcache.upstream.credentials import key_remedy
 from modelcache.upstream.routes import WORKSPACE_VARIABLE
+from modelcache.upstream.transport import Response
 
 _FILTER_CODES = frozenset(
     {"content_filter", "ResponsibleAIPolicyViolation", "content_policy_violation", "data_inspection_failed"}
@@ -49,6 +51,14 @@ class Failure(NamedTuple):
     @property
     def words(self) -> str:
         return " ".join((self.said, *self.codes))
+
+
+def read_response(response: Response) -> tuple[Any, Failure | None]:
+    try:
+        body = jsontext.loads(response.body.decode(), strict=False)  # Servers put -Infinity in logprobs.
+    except ValueError:
+        body = response.body.decode(errors="replace")
+    return body, find_failure(response.status, response.headers, body)
 
 
 def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure | None:
