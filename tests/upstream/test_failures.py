@@ -33,6 +33,11 @@ def ask(project, *flags, **options):
     return result
 
 
+def calls_of_unknown_cost(project):
+    spent = project.modelcache("stats", "--json").json["spent"]
+    return spent["calls"], spent["unmeasured"]
+
+
 def test_passing_failures_are_retried(project, model):
     failures = [error(status, NOW) for status in (402, 408, 409, 429, 500, 502, 503, 504, 529)]
     failures += [error(200, NOW, code=502), error(400, {**NOW, "x-should-retry": "true"})]
@@ -137,7 +142,7 @@ def test_a_senseless_wait_is_ignored(project, model):
 def test_the_deadline_holds_against_a_body_that_trickles(project, model):
     model.script(Response(time.sleep(0.05) or b" " for _ in itertools.count()))
     assert "--timeout" in ask(project, "--timeout", "1s", exits=3).stderr
-    assert model.calls == 1
+    assert (model.calls, calls_of_unknown_cost(project)) == (1, (1, 1))
 
 
 @pytest.fixture
@@ -170,6 +175,7 @@ def test_a_body_that_ends_early_is_refused_even_though_it_parses(project, raw_se
     body = json.dumps(completion("fine").body).encode()
     raw_server([b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body) + 9, body)])
     assert "connection" in ask(project, "--retries", "0", exits=3).stderr
+    assert calls_of_unknown_cost(project) == (1, 1)
 
 
 def test_a_server_that_is_down_is_retried_and_named(project):
@@ -179,6 +185,7 @@ def test_a_server_that_is_down_is_retried_and_named(project):
         result = ask(project, "--retries", "1", env={"OPENAI_BASE_URL": f"http://{address}/v1"}, exits=3)
     assert address in result.stderr
     assert "after 2 tries" in result.stderr
+    assert calls_of_unknown_cost(project) == (0, 0)
 
 
 def test_a_compressed_reply_is_read(project, model):

@@ -30,7 +30,7 @@ from modelcache.upstream.caps import Cap, KnownLimits, Limit
 from modelcache.upstream.credentials import Credentials
 from modelcache.upstream.failures import Failure, error_type, read_response, remedy, reply_error
 from modelcache.upstream.ollama_server import OllamaServers
-from modelcache.upstream.transport import DeadlineError, Transport, TransportError
+from modelcache.upstream.transport import Body, DeadlineError, Transport, TransportError
 
 # A server that asks for this long a wait is out of quota, whatever it calls it.
 QUOTA_WAIT = 3600.0
@@ -108,7 +108,7 @@ class ModelClient:
     def _attempt(self, request: Request, credentials: Credentials, deadline: float, pay: Pay) -> Reply | Failure:
         route, started = request.route, time.monotonic()
         headers = {"content-type": "application/json", **request.headers, **credentials.headers}
-        url, data = credentials.with_secret_query(request.url), jsontext.dumps(request.body).encode()
+        url, data = credentials.with_secret_query(request.url), Body(jsontext.dumps(request.body).encode())
         try:
             build = self._ollama.build(route, credentials, deadline) if route.protocol == "ollama" else ""
             if isinstance(build, Failure):
@@ -116,10 +116,12 @@ class ModelClient:
             response = self._transport.request(
                 "POST", url, headers=headers, data=data, timeout=deadline - time.monotonic()
             )
-        except DeadlineError:
-            message = f"{route.name}: no complete reply within {self._timeout:g}s; raise {option('timeout')}"
-            raise UnreachableError(message) from None
         except TransportError as error:
+            if data.is_sent:  # The provider may bill it, for tokens that nobody here can count.
+                pay(Reply(None, seconds=time.monotonic() - started, tariff=request.tariff))
+            if isinstance(error, DeadlineError):
+                message = f"{route.name}: no complete reply within {self._timeout:g}s; raise {option('timeout')}"
+                raise UnreachableError(message) from None
             summary = _quoted(credentials.hide(str(error)))
             if not error.retryable:
                 raise UnreachableError(f"{route.name}: {summary}") from None

@@ -49,6 +49,17 @@ class Stream(NamedTuple):
     chunks: Iterator[bytes]  # Decompressed, as they arrive.
 
 
+class Body:
+    """A request's bytes. Once they are sent, the server may do the work even if no reply arrives."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self.len, self.is_sent = data, len(data), False
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._data
+        self.is_sent = True
+
+
 class Transport:
     """Safe to share between threads; keeps up to `connections` open to each host.
 
@@ -68,7 +79,7 @@ class Transport:
         self._pools = Pools(env, connections, tls)
 
     def request(
-        self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | None = None, timeout: float
+        self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | Body | None = None, timeout: float
     ) -> Response:
         """The whole reply, whatever its status, within `timeout` seconds."""
 
@@ -84,7 +95,7 @@ class Transport:
 
     @contextmanager
     def stream(
-        self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | None = None, timeout: float
+        self, method: str, url: str, *, headers: Mapping[str, str], data: bytes | Body | None = None, timeout: float
     ) -> Iterator[Stream]:
         """A reply to read piece by piece. The deadline is checked between pieces, and no read waits longer than it."""
         deadline = time.monotonic() + timeout
