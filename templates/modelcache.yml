@@ -338,11 +338,6 @@ spec:
       if [ -n "$MODELCACHE_INPUT_MODEL" ]; then set -- "$@" "--model=$MODELCACHE_INPUT_MODEL"; fi
       if [ -n "$MODELCACHE_INPUT_FAIL_ON" ]; then set -- "$@" "--fail-on=$MODELCACHE_INPUT_FAIL_ON"; fi
       if [ "$MODELCACHE_INPUT_COMMENT" = comment-true ]; then set -- "$@" --comment; fi
-      # A branch pipeline knows its merge requests only as a list of PROJECT!NUMBER, newest first.
-      if [ -z "${CI_MERGE_REQUEST_IID:-}" ] && [ -n "${CI_OPEN_MERGE_REQUESTS:-}" ]; then
-        modelcache_newest=${CI_OPEN_MERGE_REQUESTS%%,*}
-        export CI_MERGE_REQUEST_PROJECT_ID="${modelcache_newest%!*}" CI_MERGE_REQUEST_IID="${modelcache_newest##*!}"
-      fi
       set -f
       for modelcache_glob in $MODELCACHE_INPUT_INCLUDE; do set -- "$@" "--include=$modelcache_glob"; done
       set -- "$@" $MODELCACHE_INPUT_ARGS

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from modelcache.reports.note import as_note, marker
+from modelcache.reports.note import OUTDATED, as_note, marker
 from modelcache.reports.review import Finding, Review, by_urgency
 from support.gitlab_api import TOKEN, GitLab
 from support.model_server import ModelServer, Response
@@ -260,7 +260,7 @@ def assert_inert(note):
     note.encode()
     assert not re.search(r"(?m)^/|^>>>|[\r\x1b]|`{80}", note)
     first, *blocks = MarkdownIt("commonmark").enable("table").parse(note)
-    assert re.fullmatch(r"<!-- modelcache \w+ -->(<!-- job \w+ -->)?\n", first.content)
+    assert re.fullmatch(r"<!-- modelcache \w+ -->(<!-- \w+ \w+ -->)*\n", first.content)
     for token in blocks:
         assert token.type in ("inline", "fence") or re.match("heading|paragraph|bullet_list|list_item", token.type)
         for child in token.children or ():
@@ -280,27 +280,65 @@ def test_flags_that_conflict_do_not_leave_the_last_note_standing(project, gitlab
     assert "Failed" in gitlab.note
 
 
-@pytest.mark.parametrize("typo", [("builtin:reveiw", *REVIEW[1:]), (*REVIEW, "--include", "apo/"), REVIEW[1:]])
-def test_a_typo_does_not_leave_the_last_note_standing(project, gitlab, branch, typo):
-    project.run(*REVIEW, env={"CI_JOB_NAME": "other"})
-    project.run(*REVIEW)
-    other, before = (note["body"] for note in gitlab.notes)
+def push(gitlab, digit, *jobs):
+    """The variables of each job in a new commit's pipeline."""
+    gitlab.head, gitlab.jobs = digit * 40, [{"name": name} for name in jobs]
+    return [{"CI_COMMIT_SHA": gitlab.head, "CI_JOB_NAME": name, "CI_JOB_ID": digit + name} for name in jobs]
+
+
+def outdated(gitlab):
+    return [note["body"].split("\n\n")[1] == OUTDATED for note in gitlab.notes]
+
+
+@pytest.mark.parametrize("job, prompt", [("ask", "Hi"), ("renamed", "Hello"), ("renamed", "Hi")])
+def test_the_note_of_a_renamed_job_or_prompt_is_folded_away(project, gitlab, job, prompt):
+    for env in push(gitlab, "a", "ask", "other"):
+        project.run(*HELLO, env=env)
+    assert gitlab.notes[0]["body"].endswith("For commit `aaaaaaaa`.")
     for _ in range(2):
-        project.run(*typo, exits=2)
-    untouched, after = (note["body"] for note in gitlab.notes)
-    assert untouched == other
-    assert after.split("\n\n")[1].startswith("### Failed") and after.endswith(before.partition("\n\n")[2])
-    project.run(*REVIEW)
-    assert [note["body"] for note in gitlab.notes] == [other, before]
-    assert gitlab.writes == ["POST", "POST", "PUT", "PUT"]
+        project.run("--prompt", prompt, "--comment", env=push(gitlab, "b", job, "other")[0])
+    assert outdated(gitlab) == [True, False, False] and gitlab.writes == ["POST", "POST", "POST", "PUT"]
+    assert re.search(r"(?s)<details>.*reply 1.*</details>$", gitlab.notes[0]["body"])
+    project.run(*HELLO, env=push(gitlab, "c", "ask", "other")[0])
+    assert outdated(gitlab) == [False, False, True]
+
+
+def test_a_job_with_two_prompts_keeps_both_notes(project, gitlab):
+    for digit in "ab":
+        for prompt in ("Hello", "Goodbye"):
+            project.run("--prompt", prompt, "--comment", env=push(gitlab, digit, "ask")[0])
+        assert outdated(gitlab) == [False, False]
+
+
+def test_another_jobs_note_stays_if_the_pipeline_is_old_or_unknown(project, gitlab):
+    (old,) = push(gitlab, "a", "old")
+    project.run(*HELLO, env=push(gitlab, "b", "ask")[0])
+    gitlab.jobs = [{"name": "old"}]
+    assert "not for the latest commit" in project.run(*HELLO, env=old).stderr
+    project.run(*HELLO, env={**push(gitlab, "c", "new")[0], "CI_PIPELINE_ID": "6"})
+    assert outdated(gitlab) == [False, False]
+
+
+def test_a_branch_pipeline_posts_on_its_newest_merge_request(project, gitlab):
+    project.run(*HELLO, env={"CI_MERGE_REQUEST_IID": None, "CI_OPEN_MERGE_REQUESTS": "7!3,group/other!2"})
+    assert "reply 1" in gitlab.note
+
+
+@pytest.mark.parametrize("typo", [("builtin:reveiw", *REVIEW[1:]), (*REVIEW, "--include", "apo/"), REVIEW[1:]])
+def test_a_typo_does_not_leave_the_last_note_standing(project, gitlab, typo):
+    project.run(*HELLO, env=push(gitlab, "a", "ask")[0])
+    project.run(*typo, env=push(gitlab, "b", "ask")[0], exits=2)
+    assert outdated(gitlab) == [True, False] and "### Failed" in gitlab.notes[1]["body"]
+    project.run(*HELLO, env=push(gitlab, "c", "ask")[0])
+    assert outdated(gitlab) == [False, True]
 
 
 def test_the_note_of_a_typo_goes_once_it_is_mended_in_a_later_job(project, gitlab, branch):
     project.run("builtin:reveiw", *REVIEW[1:], env={"CI_JOB_ID": "1"}, exits=2)
     project.run(*HELLO, env={"CI_JOB_ID": "1"})
-    assert ["Failed" in note["body"] for note in gitlab.notes] == [True, False]
+    assert outdated(gitlab) == [False, False]
     project.run(*REVIEW, env={"CI_JOB_ID": "2"})
-    assert ["2 findings" in note["body"] for note in gitlab.notes] == [True, False]
+    assert outdated(gitlab) == [True, False, False]
 
 
 def test_a_note_with_no_mark_of_its_job_is_still_found(project, gitlab):

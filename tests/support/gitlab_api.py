@@ -1,4 +1,4 @@
-"""A scripted GitLab API on loopback, with one merge request and its notes."""
+"""A scripted GitLab API on loopback, with one merge request, its notes and a pipeline."""
 
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
@@ -8,6 +8,7 @@ from support.model_server import ModelServer, Response
 
 TOKEN = "glpat" + "-" + noise(20)
 BOT = 42
+PROJECT = "/api/v4/projects/99"
 MERGE_REQUEST = "/api/v4/projects/7/merge_requests/3"
 
 
@@ -17,10 +18,13 @@ class GitLab(ModelServer):
         self.default = self.serve
         self.notes = []
         self.head = None
+        # The pipeline's jobs, newest first, each with its log as `trace`.
+        self.jobs = []
         self._ids = count(1)
         self.env = {
             "CI_API_V4_URL": f"{self.origin}/api/v4",
             "CI_PROJECT_ID": "99",  # A fork's.
+            "CI_PIPELINE_ID": "5",
             "CI_MERGE_REQUEST_PROJECT_ID": "7",
             "CI_MERGE_REQUEST_IID": "3",
             "GITLAB_TOKEN": TOKEN,
@@ -49,6 +53,12 @@ class GitLab(ModelServer):
             return Response({"sha": self.head})
         if url.path == f"{MERGE_REQUEST}/notes":
             return self._page(url.query) if request.method == "GET" else Response(self.add(request.body["body"]), 201)
+        if url.path == f"{PROJECT}/pipelines/5/jobs":
+            wanted = parse_qs(url.query).get("scope")
+            return Response([job for job in self.jobs if not wanted or job["status"] in wanted])
+        for job in self.jobs:
+            if url.path == f"{PROJECT}/jobs/{job.get('id')}/trace":
+                return Response(job["trace"].encode())
         for note in self.notes:
             if url.path == f"{MERGE_REQUEST}/notes/{note['id']}":
                 return self._change(note, request)

@@ -113,7 +113,7 @@ class Publisher:
             if in_merge_request(self._env):
                 self._merge_request = MergeRequest(self._env)
             else:
-                console.warn("--comment posts nothing, since this is not a merge request pipeline")
+                console.warn("--comment posts nothing, since this pipeline has no open merge request")
 
     def _review(self, answers: Sequence[Answer]) -> Review:
         answered = [answer for answer in answers if not answer.outcome.error]
@@ -167,8 +167,8 @@ class Publisher:
     def _post(self, review: Review) -> int:
         try:
             if self._merge_request:
-                why_unstarted = "" if self._is_prepared else review.failures[0][1]
-                done = self._merge_request.keep_note(self._marker, note.as_note(review, self._marker), why_unstarted)
+                body = note.as_note(review, self._marker)
+                done = self._merge_request.keep_note(self._marker, body, has_started=self._is_prepared)
                 if not self._flags.quiet:
                     console.status(done)
         except ModelcacheError as error:

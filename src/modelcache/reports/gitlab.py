@@ -11,13 +11,13 @@ from modelcache.base.retries import TryAgain, with_retries
 from modelcache.base.urls import checked_header_value, split_base_url
 from modelcache.base.wording import option
 from modelcache.inputs.pipelines import read_pipeline
-from modelcache.reports.note import MARKER_START, UNSTARTED, in_doubt, job_mark, unstarted_mark
+from modelcache.reports.markdown import code
+from modelcache.reports.note import MARKER_START, OUTDATED, folded, mark
 from modelcache.upstream.transport import Response, Transport, TransportError
 
 _TIMEOUT = 30.0
 _RETRIES = 2
 _PAGE_SIZE, _MAX_PAGES = 100, 100
-_LEFT_ALONE = "left the merge request note alone, since this job is not for the latest commit"
 _REMEDIES = {
     401: "set GITLAB_TOKEN to an access token that has not expired; the job token cannot write notes",
     403: "give GITLAB_TOKEN the api scope and at least the Reporter role",
@@ -31,7 +31,19 @@ def in_merge_request(env: Mapping[str, str]) -> bool:
             f"{option('comment')} needs a GitLab job, and CI_API_V4_URL is not set; "
             f"elsewhere, use {option('markdown')} FILE"
         )
-    return "CI_MERGE_REQUEST_IID" in env
+    return "CI_MERGE_REQUEST_IID" in env or "CI_OPEN_MERGE_REQUESTS" in env
+
+
+def _path_of_merge_request(env: Mapping[str, str]) -> str:
+    if number := env.get("CI_MERGE_REQUEST_IID"):
+        # In a fork's pipeline the merge request belongs to another project than the job.
+        project = env.get("CI_MERGE_REQUEST_PROJECT_ID") or env.get("CI_PROJECT_ID")
+    else:
+        # A branch pipeline knows its merge requests only as a list of PROJECT!NUMBER, newest first.
+        project, _, number = env["CI_OPEN_MERGE_REQUESTS"].partition(",")[0].rpartition("!")
+    if not project:
+        raise UsageError(f"{option('comment')} needs CI_MERGE_REQUEST_PROJECT_ID; run it in a merge request pipeline")
+    return f"/projects/{quote(project, '')}/merge_requests/{quote(number, '')}"
 
 
 class MergeRequest:
@@ -43,58 +55,65 @@ class MergeRequest:
                 f"{option('comment')} needs GITLAB_TOKEN, since the job token cannot write notes; "
                 "set it to an access token with the api scope, in a CI/CD variable that is not protected"
             )
-        # In a fork's pipeline the merge request belongs to another project than the job.
-        if not (project := env.get("CI_MERGE_REQUEST_PROJECT_ID") or env.get("CI_PROJECT_ID")):
-            raise UsageError(
-                f"{option('comment')} needs CI_MERGE_REQUEST_PROJECT_ID; run it in a merge request pipeline"
-            )
-        self._path = f"/projects/{quote(project, '')}/merge_requests/{quote(env['CI_MERGE_REQUEST_IID'], '')}"
+        self._path = _path_of_merge_request(env)
+        project, pipeline = (quote(env.get(name, ""), "") for name in ("CI_PROJECT_ID", "CI_PIPELINE_ID"))
+        self._jobs_path = f"/projects/{project}/pipelines/{pipeline}/jobs"
         self._api = split_base_url(env["CI_API_V4_URL"], "CI_API_V4_URL")[0]
         token = checked_header_value(env["GITLAB_TOKEN"], "GITLAB_TOKEN")
         self._headers = {"private-token": token, "content-type": "application/json"}
         self._transport = Transport(env, extra_ca_file=env.get("CI_SERVER_TLS_CA_FILE"))
         self._commit = read_pipeline(env).head
-        self._job, self._unstarted = job_mark(env.get("CI_JOB_NAME", "")), unstarted_mark(env.get("CI_JOB_ID", ""))
+        self._job, self._run = mark("job", env.get("CI_JOB_NAME", "")), mark("run", env.get("CI_JOB_ID", ""))
         self._user = with_retries(lambda _: self._read("/user", dict)[0].get("id"), _RETRIES)
         with_retries(lambda _: self._read(f"{self._path}/notes?per_page=1", list), _RETRIES)
 
-    def keep_note(self, marker: str, body: str, why_unstarted: str = "") -> str:
+    def keep_note(self, marker: str, body: str, *, has_started: bool) -> str:
         """Make `body` the one note of this user that starts with `marker`, and say what that took."""
-        body = marker + self._job + self._unstarted * bool(why_unstarted) + body.removeprefix(marker)
+        # A run that could not start may have a misspelt name, so its note holds only until the job runs again.
+        holds_for = mark("commit", self._commit) if has_started else self._run
+        ending = f"\n\nFor commit {code(self._commit[:8])}." if self._commit else ""
+        body = marker + self._job + holds_for + body.removeprefix(marker) + ending
         # Every attempt looks again, so a post that arrived although its reply was lost is not repeated.
-        return with_retries(lambda _: self._keep_note(marker, body, why_unstarted), _RETRIES)
+        return with_retries(lambda _: self._keep_note(marker, body), _RETRIES)
 
-    def _keep_note(self, marker: str, body: str, why_unstarted: str) -> str:
-        ours = {note["id"]: note["body"] for note in self._notes() if self._is_ours(note)}
-        notes = {number: text for number, text in ours.items() if text.startswith(marker)}
-        marks = {number: line for number, text in ours.items() if self._job in (line := text.partition("\n")[0])}
-        if not notes and why_unstarted and (answered := [number for number in marks if UNSTARTED not in marks[number]]):
-            return self._cast_doubt({number: ours[number] for number in answered}, why_unstarted)
-        # The note of an earlier job that could not start, perhaps under a misspelt name, gives way to this one.
-        notes = notes or {
-            number: ours[number] for number, line in marks.items() if UNSTARTED in line and self._unstarted not in line
-        }
-        if not notes:
-            self._send("POST", f"{self._path}/notes", body)
-            return "posted the merge request note"
-        first, *duplicates = sorted(notes)
-        is_current = notes[first].strip() == body.strip()
-        if (duplicates or not is_current) and self._has_moved_on():
-            return _LEFT_ALONE
-        if not is_current:
-            self._send("PUT", f"{self._path}/notes/{first}", body)
-        for duplicate in duplicates:  # Two jobs that ran at once have each posted one.
-            with suppress(UsageError):  # Both may remove it, too.
-                self._send("DELETE", f"{self._path}/notes/{duplicate}")
-        return "the merge request note is up to date" if is_current else "updated the merge request note"
+    def _keep_note(self, marker: str, body: str) -> str:
+        path = f"{self._path}/notes"
+        # Oldest first, so that a note which arrives meanwhile shifts no page.
+        listed = self._listed(path, "order_by=created_at&sort=asc&")
+        notes = {note["id"]: note["body"] for note in listed if self._is_ours(note)}
+        first, *duplicates = sorted(number for number, text in notes.items() if text.startswith(marker)) or [None]
+        is_current = first is not None and notes[first].strip() == body.strip()
+        orphans = self._orphans({number: text for number, text in notes.items() if not text.startswith(marker)})
+        if notes and (duplicates or orphans or not is_current) and self._has_moved_on():
+            return "left the merge request's notes alone, since this job is not for the latest commit"
+        if first is None:
+            self._send("POST", path, body)
+        elif not is_current:
+            self._send("PUT", f"{path}/{first}", body)
+        with suppress(UsageError):  # Another job may have removed one meanwhile.
+            for number in orphans:
+                self._send("PUT", f"{path}/{number}", folded(notes[number]))
+            for duplicate in duplicates:  # Two jobs that ran at once have each posted one.
+                self._send("DELETE", f"{path}/{duplicate}")
+        if is_current:
+            return "the merge request note is up to date"
+        return f"{'posted' if first is None else 'updated'} the merge request note"
 
-    def _cast_doubt(self, notes: Mapping[int, str], why: str) -> str:
-        if self._has_moved_on():
-            return _LEFT_ALONE
+    def _orphans(self, notes: Mapping[int, str]) -> list[int]:
+        """Those for earlier commits that no other job of this pipeline will renew, as after a prompt or job is renamed.
+
+        One that this job goes on to renew is among them, and is out of date until then.
+        """
+        commit, earlier = mark("commit", self._commit), {}
         for number, text in notes.items():
-            if (body := in_doubt(text, why)) != text:
-                self._send("PUT", f"{self._path}/notes/{number}", body)
-        return "put the failure above this job's earlier notes on the merge request"
+            marks, _, rest = text.partition("\n\n")
+            if commit not in marks and self._run not in marks and not rest.startswith(OUTDATED):
+                earlier[number] = marks
+        if any(self._job not in marks for marks in earlier.values()):
+            with suppress(ModelcacheError, TryAgain, LookupError, TypeError):  # In doubt, other jobs' notes stay.
+                others = {mark("job", str(job["name"])) for job in self._listed(self._jobs_path)} - {self._job}
+                return [number for number, marks in earlier.items() if not any(job in marks for job in others)]
+        return [number for number, marks in earlier.items() if self._job in marks]
 
     def _is_ours(self, note: Any) -> bool:
         """Anyone can copy the marker into a note of their own."""
@@ -110,17 +129,15 @@ class MergeRequest:
             return bool(self._commit) and self._read(self._path, dict)[0].get("sha") not in (None, self._commit)
         return False
 
-    def _notes(self) -> Iterator[Any]:
-        # Oldest first, so that a note which arrives meanwhile shifts no page.
-        query = f"order_by=created_at&sort=asc&per_page={_PAGE_SIZE}"
+    def _listed(self, path: str, order: str = "") -> Iterator[Any]:
         for page in range(1, _MAX_PAGES + 1):
-            notes, response = self._read(f"{self._path}/notes?{query}&page={page}", list)
-            yield from notes
+            entries, response = self._read(f"{path}?{order}per_page={_PAGE_SIZE}&page={page}", list)
+            yield from entries
             # GitLab drops hidden notes after it has cut the pages, so a short page need not be the last.
-            if not response.headers.get("x-next-page", len(notes) >= _PAGE_SIZE):
+            if not response.headers.get("x-next-page", len(entries) >= _PAGE_SIZE):
                 return
         raise UsageError(
-            f"{option('comment')}: the merge request has over {_MAX_PAGES * _PAGE_SIZE:,} notes, which is the limit"
+            f"{option('comment')}: {path} has over {_MAX_PAGES * _PAGE_SIZE:,} entries, which is the limit"
         )
 
     def _read(self, path: str, kind: type) -> tuple[Any, Response]:

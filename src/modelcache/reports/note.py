@@ -1,6 +1,6 @@
 """A run as Markdown, for a merge request note or a job summary.
 
-It says nothing of hits, times or jobs, so the same answers give the same text and the note needs no edit.
+It says nothing of hits, times or jobs, so the same answers give the same text and a retry makes no edit.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,7 @@ from modelcache.reports.markdown import block, code, cut, quoted
 from modelcache.reports.review import Finding, Review
 
 MARKER_START = "<!-- modelcache "
-UNSTARTED = "<!-- unstarted "
-_IN_DOUBT = "### Failed: a later run of this job could not start, so what follows may be out of date"
+OUTDATED = "### Out of date: a later pipeline has not renewed this note"
 # In characters. At four bytes each, a note stays below the megabyte that GitLab and GitHub take.
 _MAX_NOTE, _MAX_ANSWER = 200_000, 50_000
 _MAX_REASONS = 50
@@ -26,22 +25,15 @@ def marker(identity: str) -> str:
     return f"{MARKER_START}{digest(identity)[:32]} -->"
 
 
-def job_mark(job_name: str) -> str:
-    """Follows the marker, so that a run with a misspelt prompt or glob can still tell which notes may be its own."""
-    return f"<!-- job {digest(job_name)[:16]} -->"
+def mark(kind: str, value: str) -> str:
+    """Follows the marker, to say which job wrote the note, and for what."""
+    return f"<!-- {kind} {digest(value)[:16]} -->"
 
 
-def unstarted_mark(job_id: str) -> str:
-    """Follows that, if the run failed before it had its inputs. Its marker may then be one that no later run has."""
-    return f"{UNSTARTED}{digest(job_id)[:16]} -->"
-
-
-def in_doubt(body: str, why: str) -> str:
-    """An earlier note, below a warning. Its text stays, since it may be the current one of another prompt."""
+def folded(body: str) -> str:
+    """Its text stays, since its job may only have been skipped this time."""
     first_line, _, rest = body.partition("\n\n")
-    if rest.startswith(_IN_DOUBT):
-        rest = rest.split("\n\n", 2)[-1]
-    return f"{first_line}\n\n{_IN_DOUBT}\n\n**Reason:** {_short(why)}\n\n{rest}"
+    return f"{first_line}\n\n{OUTDATED}\n\n<details><summary>What it said</summary>\n\n{rest}\n\n</details>"
 
 
 def as_note(review: Review, first_line: str) -> str:
