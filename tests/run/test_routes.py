@@ -125,3 +125,13 @@ def test_a_prompt_file_and_the_python_api_take_a_list(project, provider):
 def test_a_bad_list_is_refused_before_any_call(project, provider, both, listed):
     project.run(*EACH, "--model", listed, exits=2)
     assert not provider.answers
+
+
+def test_after_a_gates_outage_its_default_stands_for_all_of_the_jobs_own_routes(project, provider):
+    with GateProcess(project) as gate:
+        project.env |= {"GATE_URL": gate.url, "MODELCACHE_MODEL": "free,paid", "OPENAI_API_KEY": "none"}
+    result = project.run(*EACH, "--model", "free-default")
+    assert "using free,paid directly" in result.stderr
+    assert models(result) == ["free"] * 4 + ["paid"] * 2
+    assert models(project.run(*EACH, "--model", "free-default")) == models(result)
+    assert provider.answers == {"small": 4, "large": 2}

@@ -21,6 +21,12 @@ class ModelcacheError(Exception):
     # Where --max-calls or a quota denied a retry or a repair: the failure that it was to mend.
     setback: "ModelcacheError | None" = None
 
+    def unasked(self) -> "ModelcacheError":
+        """The same failure, for an item that it keeps from being asked."""
+        error = type(self)(str(self))
+        error.was_asked = False
+        return error
+
     def after(self, failure: "ModelcacheError | None") -> "ModelcacheError":
         """This error, met while trying to get past `failure`."""
         # A rate limit that turns out to be the quota is one cause, not two.
@@ -132,6 +138,11 @@ def mending(failure: ModelcacheError | None) -> Iterator[None]:
 def gravest(codes: Iterable[int]) -> int:
     """The exit code of a run whose parts ended with these."""
     return max(codes, key=_GRAVITY.index, default=0)
+
+
+def gravest_error(errors: Iterable[ModelcacheError]) -> ModelcacheError:
+    """Of equals, the first."""
+    return max(errors, key=lambda error: _GRAVITY.index(error.exit_code))
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

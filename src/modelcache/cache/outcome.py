@@ -46,8 +46,9 @@ class Outcome(NamedTuple):
     variant: str = ""
     # For a hit: whether an earlier run's output has the answer, so that no cache was asked.
     is_kept: bool = False
-    # Where several routes were listed: the one that answered.
+    # Where several routes were listed: the one that answered, and what the lookup of each gave, up to the first hit.
     route: str = ""
+    by_route: tuple["Outcome", ...] = ()
 
     @property
     def hit(self) -> bool:

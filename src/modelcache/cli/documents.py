@@ -1,7 +1,7 @@
 """`modelcache run` over documents that are split: their files, and what is said about them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from modelcache.base.errors import UsageError
 from modelcache.base.units import plural, some_of
@@ -13,7 +13,7 @@ from modelcache.cli.status import by_route
 from modelcache.cli.writing import is_ordinary
 from modelcache.run.answer import Answer
 from modelcache.run.client import DEFAULT_PACK_SIZE
-from modelcache.run.runner import Run, exposures, secret_warnings
+from modelcache.run.runner import Run, warnings_of
 from modelcache.run.split.documents import DocumentRun, Outputs
 
 
@@ -31,21 +31,20 @@ class Documents:
             self._outputs = Outputs(Manifest(folder), names)
         self.run = DocumentRun(run, flags.pack_size or DEFAULT_PACK_SIZE, self._outputs)
 
-    def deliver(self) -> list[Answer]:
+    def deliver(self, files: Sequence[Answer]) -> list[Answer]:
         """Write each file, also one with unanswered pieces, and print what is complete."""
-        answers = [self._written(answer) for answer in self.run.answers]
+        answers = [self._written(answer) for answer in files]
         if not self._files or self._flags.as_json:
             self._output.show(answers, {n: each.response for n, each in enumerate(answers) if not each.error})
         if self._outputs:
             self._tidy(self._outputs, answers)
-        pieces = self.run.pieces
-        for warning in dict.fromkeys((*secret_warnings(pieces), *exposures(pieces))):
+        for warning in warnings_of(self.run):
             console.warn(warning)
         self.count_pieces()
         return answers
 
     def count_pieces(self) -> None:
-        outcomes = [piece.outcome for piece in self.run.pieces]
+        outcomes = [piece.outcome for part in self.run.parts for piece in part.answers]
         corrected = sum(len(page.corrected) for page in self.run.pages.values())
         by_hand = f"; {plural(corrected, 'correction')} kept" if corrected else ""
         self._say(f"{plural(len(outcomes), 'piece')}: {hits_and_misses(outcomes)}{by_hand}{by_route(outcomes)}")

@@ -11,17 +11,18 @@ from modelcache.masking.placeholders import EMAIL, VOLATILE
 from modelcache.run.answer import Answer
 from modelcache.run.estimate import Estimate
 from modelcache.run.question import Question
-from modelcache.run.runner import Running
+from modelcache.run.runner import Run
 
 _PREVIEW = 56
 
 
-def explain(run: Running, unused: Sequence[str], as_json: bool) -> int:
+def explain(run: Run, answers: Sequence[Answer], unused: Sequence[str], as_json: bool) -> int:
     """Print the dry run, and return its exit code. `unused` names the variables that the template ignores."""
-    answers, backend, estimate = run.answers, run.backend, Estimate(run.context, run.backend)
+    estimate = Estimate(run.context)
     if answers and not answers[0].outcome.item and (error := answers[0].outcome.error):
         raise error
-    estimate.add(run.batches())
+    for part in run.parts:
+        estimate.add(part)
     would_call = sum(answer.outcome.needs_call for answer in answers)
     headline = f"{would_call:,} of {len(answers):,} would call"
     if estimate.calls != would_call:
@@ -31,7 +32,7 @@ def explain(run: Running, unused: Sequence[str], as_json: bool) -> int:
             canonical = run.canonical_text(answer)
             console.print_json({**envelope(answer, None), "canonical": canonical})
     elif len(answers) == 1 and not answers[0].outcome.item and (question := answers[0].question):
-        console.print_text(_in_full(answers[0], question, backend.explain(question)[1], unused))
+        console.print_text(_in_full(answers[0], question, run.backend.explain(question, answers[0].outcome)[1], unused))
     else:
         rows = [
             (outcome.item, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome))

@@ -15,7 +15,7 @@ from modelcache.cli.status import Unwritten
 from modelcache.masking.patterns import parse_pattern
 from modelcache.run.client import DEFAULT_PACK_SIZE, Client
 from modelcache.run.makers import PromptChoice
-from modelcache.run.runner import Run, Running
+from modelcache.run.runner import Run
 
 if TYPE_CHECKING:
     from modelcache.cli.publish import Publisher
@@ -111,39 +111,39 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
 
 def _run_items(
     flags: RunFlags,
-    whole: Run,
+    run: Run,
     inputs: Inputs,
     output: Output,
     publisher: "Publisher | None",
     say: Callable[[str], None],
 ) -> int:
-    documents = None
+    documents, env = None, run.context.settings.env
     if inputs.splits:
         from modelcache.cli.documents import Documents
 
-        documents = Documents(flags, whole, output, say)
-    run: Running = documents.run if documents else whole
-    if flags.each_file and whole.prompt.is_review:
+        run = (documents := Documents(flags, run, output, say)).run
+    elif flags.each_file and run.prompt.is_review:
         from modelcache.run.long_diffs import FileReview
 
-        run = FileReview(whole)
+        run = FileReview(run.context, run.maker, run.packing)
     run.lookup(inputs.variables, inputs.items)
-    run.answers = [status.with_advice(answer, inputs.variables, run.context.settings.env) for answer in run.answers]
+    if not flags.explain_key:
+        _answer(run, flags.fans_out or inputs.splits, flags.quiet, output.unwritten, publisher)
+    answers = [status.with_advice(answer, inputs.variables, env) for answer in run.by_item()]
     if flags.explain_key:
         from modelcache.cli.explain import explain
 
         if documents:
             documents.count_pieces()
-        return explain(run, [name for name in inputs.variables if not run.template.uses(name)], flags.as_json)
-    _answer(run, flags.fans_out or inputs.splits, flags.quiet, output.unwritten, publisher)
+        return explain(run, answers, [name for name in inputs.variables if not run.template.uses(name)], flags.as_json)
     # Before the client closes, which may wait for a remote.
-    delivered = documents.deliver() if documents else output.deliver(run.answers)
+    delivered = (documents or output).deliver(answers)
     status.report(delivered, run.context.budget.calls, say)
     return gravest([status.exit_code(delivered), publisher.publish(delivered) if publisher else 0])
 
 
-def _answer(run: Running, is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None") -> None:
-    if is_long and (misses := len(run.misses)):
+def _answer(run: Run, is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None") -> None:
+    if is_long and (misses := sum(len(part.misses) for part in run.parts)):
         from modelcache.cli.progress import progress, stopping_gently
 
         # The note is replaced at once, since the job may be killed before the calls in flight are done.
@@ -151,7 +151,7 @@ def _answer(run: Running, is_long: bool, quiet: bool, unwritten: Unwritten, publ
         with stopping_gently(run.context.budget, post, unwritten.report), progress(misses, quiet) as advance:
             run.answer(advance)
     else:
-        run.answer(lambda _done: None)
+        run.answer()
 
 
 def _parameter(name: str, text: str) -> Any:

@@ -21,7 +21,7 @@ from modelcache.protocols.route import STRUCTURED_OUTPUT_MODES
 from modelcache.run.answer import Answer
 from modelcache.run.context import Context, Packing
 from modelcache.run.makers import Makers, PromptChoice
-from modelcache.run.runner import Run, Running, exposures, secret_warnings
+from modelcache.run.runner import Run, warnings_of
 from modelcache.upstream.budget import Budget
 
 DEFAULT_PACK_SIZE = 100_000
@@ -216,20 +216,18 @@ def _splits(run: Run, paths: Iterable[str]) -> bool:
     return run.prompt.split != "none" and any(run.prompt.split_mode(path) in ("markdown", "strings") for path in paths)
 
 
-def _finish(whole: Run, variables: Variables, items: list[Item], splits: bool) -> list[Answer]:
-    run: Running = whole
+def _finish(run: Run, variables: Variables, items: list[Item], splits: bool) -> list[Answer]:
     if splits:
-        from modelcache.run.split import documents
+        from modelcache.run.split.documents import DocumentRun
 
-        run = documents.DocumentRun(whole, DEFAULT_PACK_SIZE)
+        run = DocumentRun(run, DEFAULT_PACK_SIZE)
     run.lookup(variables, items)
-    run.answer(lambda _done: None)
+    run.answer()
     if (workers := sys.modules.get("multiprocessing")) and workers.parent_process():
         run.context.cache.close()  # A pool ends its workers without notice, so nothing may wait to be sent.
-    asked = run.pieces if splits and isinstance(run, documents.DocumentRun) else run.answers
-    for warning in dict.fromkeys((*secret_warnings(asked), *exposures(asked))):
+    for warning in warnings_of(run):
         run.context.warn(warning)
-    return run.answers
+    return run.by_item()
 
 
 def _diff(patch: str | bytes, run: Run) -> Value:

@@ -42,14 +42,14 @@ class Backend(Protocol):
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit or a miss for each. It calls no model. `earlier` is what a first lookup gave, if this is a second."""
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+    def explain(self, question: Question, outcome: Outcome) -> tuple[str, Mapping[str, str]]:
         """The text whose SHA-256 is the question's key, and the parts that went into it."""
 
     def tariff(self, question: Question) -> Tariff:
         """In a dry run: that of the route which a miss would go to first."""
 
     def plan(self, misses: Batch) -> list[list[int]]:
-        """The positions of the misses that each call is to answer."""
+        """In a run that packs: the positions of the misses that each call is to answer."""
 
     def answer(self, batch: Batch) -> list[Outcome]:
         """Called from several threads. A failure is an outcome with an error."""

@@ -46,14 +46,13 @@ class OwnCache:
         outcomes = iter(self._context.cache.lookup(requests, peek=self._context.is_dry_run))
         return [too_large.get(position) or next(outcomes) for position in range(len(questions))]
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+    def explain(self, question: Question, outcome: Outcome) -> tuple[str, Mapping[str, str]]:
         return self._requests.canonical_text(question), self._requests.request(question).parts()
 
     def plan(self, misses: Batch) -> list[list[int]]:
-        if not self._packing:
-            return [[position] for position in range(len(misses))]
         from modelcache.run.pack_plans import plan_packs
 
+        assert self._packing
         return plan_packs([question for question, _ in misses], self._packing)
 
     def answer(self, batch: Batch) -> list[Outcome]:

@@ -2,15 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
 
 from modelcache.base.units import format_dollars, plural
 from modelcache.cache.ledger import size_class
-from modelcache.cache.outcome import Outcome
 from modelcache.protocols.request import with_contract
-from modelcache.run.context import Backend, Context
+from modelcache.run.context import Context
 from modelcache.run.packing import pack
-from modelcache.run.question import Question
+from modelcache.run.runner import Run
 from modelcache.upstream.prices import Price, Prices
 
 _BYTES_PER_TOKEN = 4
@@ -19,8 +17,8 @@ _TOKENS_PER_CALL = 10
 
 
 class Estimate:
-    def __init__(self, context: Context, backend: Backend) -> None:
-        self._backend, self._prices = backend, Prices(context.settings.get("routes"))
+    def __init__(self, context: Context) -> None:
+        self._prices = Prices(context.settings.get("routes"))
         self.calls = self._input = self._output = 0
         self._dollars = 0.0
         self._route = ""
@@ -28,11 +26,10 @@ class Estimate:
         # Only a rewritten copy has a length that is known beforehand.
         self._has_open_replies = False
 
-    def add(self, batches: Iterable[Mapping[int, tuple[Question, Outcome]]]) -> None:
-        """Each batch is one call."""
-        for batch in batches:
+    def add(self, run: Run) -> None:
+        for batch in run.batches():
             questions = [question for question, _ in batch.values()]
-            asked, tariff = pack(questions), self._backend.tariff(questions[0])
+            asked, tariff = pack(questions), run.backend.tariff(questions[0])
             read = _tokens(with_contract(asked.full_system, asked.contract) + asked.text) + _TOKENS_PER_CALL
             written = sum(_tokens(each.copy_of) for each in questions)
             self.calls, self._input, self._output = self.calls + 1, self._input + read, self._output + written

@@ -1,12 +1,11 @@
 """A review of each file, in which a file that is too long for the model is reviewed in parts."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping
 
 from modelcache.base import jsontext
-from modelcache.base.errors import TooLongError, gravest
+from modelcache.base.errors import TooLongError, gravest_error
 from modelcache.base.reply import Reply
-from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item, Value
 from modelcache.masking.labels import NumberedFile
 from modelcache.run.answer import Answer, routes_of
@@ -43,66 +42,47 @@ class _Part:
         return max(own, below)
 
 
-class FileReview:
-    """It is used as a Run is."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.context, self.prompt, self.template, self.backend = run.context, run.prompt, run.template, run.backend
-        self._files: list[_Part] = []
-        self.answers: list[Answer] = []
-
+class FileReview(Run):
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
-        self._shared, items = self._run.maker.share(variables), list(items)
-        self._run.lookup(variables, items)
-        self._files = [_Part(item.read(), answer) for item, answer in zip(items, self._run.answers, strict=True)]
+        self._shared, items = self.maker.share(variables), list(items)
+        super().lookup(variables, items)
+        self._files = [_Part(item.read(), answer) for item, answer in zip(items, self.answers, strict=True)]
         self._find_parts()
 
-    @property
-    def misses(self) -> Sized:
-        return self._run.misses
+    def by_item(self) -> list[Answer]:
+        return [_merged(file) for file in self._files]
 
-    def batches(self) -> Sequence[Mapping[int, tuple[Question, Outcome]]]:
-        return self._run.batches()
-
-    def canonical_text(self, answer: Answer) -> str | None:
-        return self._run.canonical_text(answer)
-
-    def answer(self, on_progress: Callable[[int], None]) -> None:
-        try:
-            while self._run.misses:
-                self._ask(on_progress)
-                refused = [part for part in self._parts if isinstance(part.answer.error, TooLongError)]
-                self._look_up([half for part in refused for half in self._cut(part)])
-                self._find_parts()
-        finally:
-            self._run.count()
+    def ask(self, on_progress: Callable[[int], None]) -> None:
+        while self.misses:
+            self._ask_some(on_progress)
+            refused = [part for part in self._leaves if isinstance(part.answer.error, TooLongError)]
+            self._look_up([half for part in refused for half in self._cut(part)])
+            self._find_parts()
 
     @property
-    def _parts(self) -> list[_Part]:
+    def _leaves(self) -> list[_Part]:
         return [part for file in self._files for part in file.leaves]
 
-    def _ask(self, on_progress: Callable[[int], None]) -> None:
+    def _ask_some(self, on_progress: Callable[[int], None]) -> None:
         """Under a limit, parts go a few at a time and in order. Or refusals could take every call of every run."""
-        parts, run = self._parts, self._run
-        if calls_left := run.context.budget.calls_left:
+        parts = self._leaves
+        if calls_left := self.context.budget.calls_left:
             waiting = [part for file in self._files if file.halves for part in file.leaves if part.is_wanted]
             later = set(waiting[max(calls_left // _CAUTION, 1) :])
             parts = [part for part in parts if part not in later]
-        run.answers = [part.answer for part in parts]
-        run.ask(on_progress)
-        for part, answer in zip(parts, run.answers, strict=True):
+        self.answers = [part.answer for part in parts]
+        super().ask(on_progress)
+        for part, answer in zip(parts, self.answers, strict=True):
             part.answer = answer
 
     def _find_parts(self) -> None:
         """Where parts of a miss have entries, it was too long before, and is not tried whole again."""
-        while misses := [part for part in self._parts if part.is_wanted and not part.is_searched]:
+        while misses := [part for part in self._leaves if part.is_wanted and not part.is_searched]:
             self._look_up([part for miss in misses for part in self._cut_ends(miss)])
             for miss in misses:
                 miss.is_searched = True
                 miss.drop_unanswered()
-        self._run.answers = [part.answer for part in self._parts]
-        self.answers = [_merged(file) for file in self._files]
+        self.answers = [part.answer for part in self._leaves]
 
     def _look_up(self, parts: list[_Part]) -> None:
         if questions := [question for part in parts if (question := part.answer.question)]:
@@ -126,7 +106,7 @@ class FileReview:
         file: NumberedFile = files[0]
         for number, half in enumerate(cut_in_two(file) or (), 1):
             values, item = {**part.values, name: [half]}, f"{part.answer.item} /{number}"
-            question = as_part(self._run.maker.make(self._shared, item, values))
+            question = as_part(self.maker.make(self._shared, item, values))
             part.halves.append(_Part(values, Answer(question, part.answer.outcome._replace(item=item))))
         return part.halves
 
@@ -146,8 +126,8 @@ def _merged(file: _Part) -> Answer:
         miss = outcome.miss if outcome.miss and miss.reason in ("new", "changed") else miss
         miss = miss._replace(detail=f"{miss.detail}; in {len(answers)} parts")
     outcome = outcome._replace(miss=miss, error=None, route=routes_of(answers))
-    if errors := {each.error.exit_code: each.error for each in answers if each.error}:
-        return Answer(question, outcome._replace(error=errors[gravest(errors)]))
+    if errors := [each.error for each in answers if each.error]:
+        return Answer(question, outcome._replace(error=gravest_error(errors)))
     replies = [(each.question, each.outcome.reply) for each in answers if each.question and each.outcome.reply]
     if len(replies) < len(answers):
         return Answer(question, outcome)

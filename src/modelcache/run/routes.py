@@ -49,11 +49,8 @@ class Standing:
         self._resting: dict[str, tuple[float, ModelcacheError]] = {}
 
     def why_not(self, route: str) -> ModelcacheError | None:
-        if route not in self._resting or time.monotonic() >= (rest := self._resting[route])[0]:
-            return None
-        error = type(rest[1])(str(rest[1]))
-        error.was_asked = False
-        return error
+        until, error = self._resting.get(route, (0.0, None))
+        return error.unasked() if error and time.monotonic() < until else None
 
     def note(self, route: str, error: ModelcacheError | None) -> None:
         """How a call ended."""

@@ -1,7 +1,6 @@
 """One run: look every item up, then answer the misses in parallel."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from modelcache.base.contract import check_schema
 from modelcache.base.errors import (
@@ -19,12 +18,10 @@ from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.item import Item
 from modelcache.run.answer import Answer
-from modelcache.run.context import Backend, Context, Packing
-from modelcache.run.direct import DirectBackend
-from modelcache.run.prompt import Prompt
+from modelcache.run.backends import open_backend
+from modelcache.run.context import Context, Packing
 from modelcache.run.question import Question
 from modelcache.run.question_maker import QuestionMaker, SharedVariables
-from modelcache.run.template import Template
 from modelcache.upstream.budget import went_on_failures
 
 # Items in a row that find the server down or the key refused. A few may be those items' bad luck.
@@ -34,34 +31,14 @@ GIVE_UP_AFTER = 10
 _Items = dict[int, tuple[Question, Outcome]]
 
 
-class Running(Protocol):
-    """A Run, or what makes each item's answer out of several questions to one."""
-
-    context: Context
-    prompt: Prompt
-    template: Template
-    backend: Backend
-    answers: list[Answer]
-
-    def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None: ...
-
-    @property
-    def misses(self) -> Sized: ...
-
-    def batches(self) -> Sequence[Mapping[int, tuple[Question, Outcome]]]: ...
-
-    def answer(self, on_progress: Callable[[int], None]) -> None: ...
-
-    def canonical_text(self, answer: Answer) -> str | None: ...
-
-
 class Run:
-    """Without `packing`, each item has a call of its own."""
+    """Without `packing`, each item has a call of its own. A subclass may ask an item as several questions."""
 
     def __init__(self, context: Context, maker: QuestionMaker, packing: Packing | None) -> None:
-        self.context, self.maker = context, maker
+        self.context, self.maker, self.packing = context, maker, packing
         self.prompt, self.template = maker.prompt, maker.template
-        self.backend = _backend(context, self.prompt, self.prompt.model, packing)
+        self.backend = open_backend(context, self.prompt, packing)
+        # One for each question.
         self.answers: list[Answer] = []
         self._unreachable = 0
 
@@ -78,6 +55,14 @@ class Run:
             # A hit needs no such check: the schema is in the key, and was valid when the entry was made.
             check_schema(self.prompt.schema, self.prompt.name)
 
+    def by_item(self) -> list[Answer]:
+        return self.answers
+
+    @property
+    def parts(self) -> Sequence["Run"]:
+        """The runs that ask its questions, each with a backend of its own."""
+        return (self,)
+
     @property
     def misses(self) -> _Items:
         return self._items(lambda outcome: outcome.needs_call)
@@ -89,15 +74,18 @@ class Run:
         for position, (question, miss) in misses.items():
             firsts.setdefault(position if question.policy.uncacheable else miss.key, position)
         order = sorted(firsts.values(), key=lambda position: self.urgency(misses[position][1]))
+        if not self.packing:
+            return [{position: misses[position]} for position in order]
         packs = self.backend.plan([misses[position] for position in order])
         return [{position: misses[position] for position in sorted(order[n] for n in pack)} for pack in packs]
 
     def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
         """Answer the misses, telling `on_progress` how many more are done, and count the run."""
-        try:
-            self.ask(on_progress)
-        finally:
-            self.count()
+        for part in self.parts:
+            try:
+                part.ask(on_progress)
+            finally:
+                part.count()
 
     def ask(self, on_progress: Callable[[int], None]) -> None:
         if not self.misses:
@@ -118,7 +106,7 @@ class Run:
 
     def canonical_text(self, answer: Answer) -> str | None:
         """The text whose SHA-256 is its key."""
-        return self.backend.explain(answer.question)[0] if answer.question and answer.key else None
+        return self.backend.explain(answer.question, answer.outcome)[0] if answer.question and answer.key else None
 
     def _items(self, chosen: Callable[[Outcome], bool]) -> _Items:
         return {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and chosen(each)}
@@ -127,9 +115,13 @@ class Run:
         try:
             return self.maker.make(shared, item.name, item.read())
         except UsageError as error:
-            if not item.name or isinstance(error, TemplateError):
-                raise
-            return Answer(None, Outcome("", self.prompt.name, item.name, None, error=error))
+            return self._unreadable(item, error)
+
+    def _unreadable(self, item: Item, error: UsageError) -> Answer:
+        """It fails alone, unless it is the only item, or no other would fare better."""
+        if not item.name or isinstance(error, TemplateError):
+            raise error
+        return Answer(None, Outcome("", self.prompt.name, item.name, None, error=error))
 
     def urgency(self, miss: Outcome) -> tuple[float, bool, float]:
         """Never answered, then changed, then the oldest, and last what failed before: so a limited run gets further."""
@@ -203,20 +195,6 @@ class Run:
             self.answers[position] = Answer(question, outcome._replace(error=blamed))
 
 
-def _backend(context: Context, prompt: Prompt, model: str | None, packing: Packing | None) -> Backend:
-    if model and "," in model:
-        from modelcache.run.routes import route_names
-        from modelcache.run.several_routes import SeveralRoutes
-
-        backends = {name: _backend(context, prompt, name, packing) for name in route_names(model)}
-        return SeveralRoutes(backends, context.warn)
-    if "GATE_URL" in context.settings.env:
-        from modelcache.run.via_gate.fallback import GateOrDirect
-
-        return GateOrDirect(context, prompt, model, packing)
-    return DirectBackend(context, prompt, model, packing)
-
-
 def _too_long(question: Question, error: TooLongError) -> TooLongError:
     """With the way to ask in smaller parts, if the run has not taken that already."""
     if question.fit or (question.label_prefix and question.item):
@@ -233,6 +211,11 @@ def secret_warnings(answers: Sequence[Answer]) -> list[str]:
     return [
         text for question, each in answers if question and (text := question.placeholders.secret_warning(each.item))
     ]
+
+
+def warnings_of(run: Run) -> list[str]:
+    asked = [answer for part in run.parts for answer in part.answers if answer.question]
+    return [*dict.fromkeys((*secret_warnings(asked), *exposures(asked)))]
 
 
 def exposures(answers: Sequence[Answer]) -> list[str]:

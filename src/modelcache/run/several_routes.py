@@ -18,35 +18,27 @@ _REFUSAL_SECONDS = 2.0
 class SeveralRoutes:
     def __init__(self, backends: Mapping[str, Backend], warn: Callable[[str], None]) -> None:
         self._backends, self._warn, self._standing = backends, warn, Standing(math.inf)
-        self._first, *later = backends
-        for name in later:
-            if follow := getattr(backends[name], "follow", None):  # Only a gate's backends have packs to agree on.
-                follow(backends[self._first])
+        self._first, *_ = self._names = [*backends]
         # By route: set when its first call has ended.
         self._first_calls: dict[str, threading.Event] = {}
-        # By the question's `id`: what each route's lookup gave, up to the first hit. An `id` that is used again is
-        # looked up again first, so this stays about as large as the most questions that were alive at once.
-        self._found: dict[int, dict[str, Outcome]] = {}
 
     def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         return [keys for backend in self._backends.values() for keys in backend.keys(questions)]
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
-        found: list[dict[str, Outcome]] = [{} for _ in questions]
+        found: list[list[Outcome]] = [[] for _ in questions]
         missing = list(range(len(questions)))
-        for name, backend in self._backends.items():
-            before = [self._found[id(questions[n])].get(name) for n in missing] if earlier else []
-            outcomes = backend.lookup([questions[n] for n in missing], [*filter(None, before)] if all(before) else ())
+        for place, (name, backend) in enumerate(self._backends.items()):
+            before = [each for n in missing for each in earlier[n].by_route[place : place + 1]] if earlier else []
+            outcomes = backend.lookup([questions[n] for n in missing], before if len(before) == len(missing) else ())
             for position, outcome in zip(missing, outcomes, strict=True):
-                found[position][name] = outcome._replace(route=name) if outcome.hit else outcome
-            if not (missing := [position for position in missing if not found[position][name].hit]):
+                found[position].append(outcome._replace(route=name) if outcome.hit else outcome)
+            if not (missing := [position for position in missing if not found[position][-1].hit]):
                 break
-        self._found.update(zip(map(id, questions), found, strict=True))
-        return [last if (last := [*each.values()][-1]).hit else clearest([*each.values()]) for each in found]
+        return [(each[-1] if each[-1].hit else clearest(each))._replace(by_route=tuple(each)) for each in found]
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
-        hits = (name for name, outcome in self._found[id(question)].items() if outcome.hit)
-        return self._backends[next(hits, self._first)].explain(question)
+    def explain(self, question: Question, outcome: Outcome) -> tuple[str, Mapping[str, str]]:
+        return self._backends[outcome.route or self._first].explain(question, outcome)
 
     def tariff(self, question: Question) -> Tariff:
         return self._backends[self._first].tariff(question)
@@ -80,7 +72,7 @@ class SeveralRoutes:
     def _ask(self, name: str, batch: Batch) -> list[Outcome]:
         """A route's first call has a head start. Or under a limit, refusals could take every call of every run."""
         first_call = self._first_calls.setdefault(name, own_call := threading.Event())
-        if first_call is not own_call and name != [*self._backends][-1]:
+        if first_call is not own_call and name != self._names[-1]:
             first_call.wait(_REFUSAL_SECONDS)
             first_call.set()
         try:
@@ -91,8 +83,9 @@ class SeveralRoutes:
     def _ask_now(self, name: str, batch: Batch) -> list[Outcome]:
         if error := self._standing.why_not(name):
             return [miss._replace(error=error) for _, miss in batch]
-        outcomes = self._backends[name].answer([(question, self._found[id(question)][name]) for question, _ in batch])
+        place = self._names.index(name)
+        outcomes = self._backends[name].answer([(question, miss.by_route[place]) for question, miss in batch])
         self._standing.note(name, next((each.error for each in outcomes if is_routes_fault(each.error)), None))
-        if (error := self._standing.why_not(name)) and name != [*self._backends][-1]:
+        if (error := self._standing.why_not(name)) and name != self._names[-1]:
             self._warn(f"going on without {name}: {error}")
         return outcomes

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from modelcache.base.errors import ModelcacheError, UnansweredError, gravest
+from modelcache.base.errors import ModelcacheError, UnansweredError, gravest_error
 from modelcache.base.wording import option
 
 
@@ -21,13 +21,13 @@ class Budget:
 
     def __init__(self, max_calls: int | None, rpm: float | None, permit: Callable[[], None] = lambda: None) -> None:
         self._max_calls, self._rpm, self._permit = max_calls, rpm, permit
-        self._meter, self._stopped = _Meter(), threading.Event()
+        self._meter = _Meter()
         self.why_stopped: ModelcacheError | None = None
 
     def for_run(self) -> "Budget":
         """One that draws on the same calls and rate, and is stopped on its own."""
         budget = object.__new__(Budget)
-        vars(budget).update(vars(self), _stopped=threading.Event(), why_stopped=None)
+        vars(budget).update(vars(self), why_stopped=None)
         return budget
 
     @property
@@ -57,7 +57,7 @@ class Budget:
             now = time.monotonic()
             turn = max(now, meter.next_turn)
             meter.next_turn = turn + (60 / self._rpm if self._rpm else 0.0)
-        if turn > now and self._stopped.wait(turn - now):
+        if turn > now and self.pause(turn - now):
             self.settle(allowed, spent=0)
             self.check()
         return allowed
@@ -75,15 +75,14 @@ class Budget:
             meter.refunded += 1
             meter.lock.notify_all()
 
-    def pause(self, seconds: float) -> None:
-        """Wait before a retry, unless the run is stopped meanwhile."""
-        self._stopped.wait(seconds)
+    def pause(self, seconds: float) -> ModelcacheError | None:
+        """Wait, as before a retry. If the run is stopped meanwhile, this ends at once and gives the reason."""
+        with self._meter.lock:
+            return self._meter.lock.wait_for(lambda: self.why_stopped, seconds)
 
     def check(self) -> None:
         if self.why_stopped:
-            error = type(self.why_stopped)(str(self.why_stopped))
-            error.was_asked = False
-            raise error
+            raise self.why_stopped.unasked()
         if self.calls_left == 0:
             raise UnansweredError(
                 f"{option('max_calls')} {self._max_calls} is spent; {option('run again')} to go on from here"
@@ -91,10 +90,9 @@ class Budget:
 
     def stop(self, why: ModelcacheError) -> None:
         """Refuse every request that has not begun, for the gravest reason given."""
-        earlier = self.why_stopped
-        if not earlier or gravest([earlier.exit_code, why.exit_code]) != earlier.exit_code:
-            self.why_stopped = why
-        self._stopped.set()
+        with self._meter.lock:
+            self.why_stopped = gravest_error([self.why_stopped or why, why])
+            self._meter.lock.notify_all()
 
 
 def went_on_failures(failures: Collection[ModelcacheError], answers: int) -> bool:

@@ -66,9 +66,9 @@ class Asker:
     def estimate(self) -> "Estimate":
         from modelcache.run.estimate import Estimate
 
-        estimate = Estimate(self._run.context, self._run.backend)
+        estimate = Estimate(self._run.context)
         for _ in self._waiting_chunks():
-            estimate.add(self._run.batches())
+            estimate.add(self._run)
             for _, miss in self._run.misses.values():
                 self._spool.note_asked(miss.key, miss._replace(error=ModelcacheError("counted")))
         return estimate
@@ -109,9 +109,7 @@ class Asker:
 
     def _give_up(self, chunk: list[tuple[Row, Outcome]], why: ModelcacheError) -> list[tuple[Row, Outcome]]:
         """End the misses at once, as a stopped job has little time. The rest may yet share a call that was made."""
-        error = type(why)(str(why))
-        error.was_asked = False
-        ended, rest = [], []
+        error, ended, rest = why.unasked(), [], []
         for row, outcome in chunk:
             if not outcome.needs_call or self._spool.asked(outcome.key):
                 rest.append((row, outcome))

@@ -1,14 +1,14 @@
 """One run over documents. It asks their pieces, and gives an answer for each file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from modelcache.base import jsontext
 from modelcache.base.contract import is_plain_text
 from modelcache.base.digests import digest
-from modelcache.base.errors import QuotaError, ReplyError, TemplateError, UnansweredError, UsageError, gravest
+from modelcache.base.errors import QuotaError, ReplyError, UnansweredError, UsageError, gravest_error
 from modelcache.base.files import saved_like, with_plain_line_ends
 from modelcache.base.reply import Reply
 from modelcache.base.units import plural, some_of
@@ -45,60 +45,47 @@ class _File(NamedTuple):
     may_hold_secrets: bool = True
 
 
-class DocumentRun:
-    """It is used as a Run is. A file that no mode fits is asked whole, by the run that this is made from."""
+class DocumentRun(Run):
+    """Its own questions are the pieces. A file that no mode fits is asked by the `whole` run that it is made from."""
 
     def __init__(self, whole: Run, pack_size: int, outputs: Outputs | None = None) -> None:
-        self.context, self.prompt, self.template, self.backend = (
-            whole.context,
-            whole.prompt,
-            whole.template,
-            whole.backend,
-        )
+        super().__init__(whole.context, whole.maker, Packing(pack_size, is_pieces=True))
         if not is_plain_text(self.prompt.schema):
             raise UsageError(
                 f"""{self.prompt.title}: a piece's reply is plain text; set "schema" to {{"type": "string"}}"""
             )
         self._whole, self._outputs = whole, outputs
-        self._pieces = Run(whole.context, whole.maker, Packing(pack_size, is_pieces=True))
         self._files: list[_File | Answer] = []
         # By item: what its output held.
         self.pages: dict[str, Page] = {}
         self._canonical: dict[str, str] = {}
-        self.answers: list[Answer] = []
 
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
-        shared = self._whole.maker.share(variables)
-        self._files, made = [], {run: list[Question | Answer]() for run in self._runs}
+        shared = self.maker.share(variables)
+        self._files, made = [], {run: list[Question | Answer]() for run in self.parts}
         for item in items:
             try:
                 file = self._read(shared, item, variables.get("lang", ""))
                 made[self._run_for(file)] += self._unless_kept(file)
                 self._files.append(file)
             except UsageError as error:
-                if not item.name or isinstance(error, TemplateError):
-                    raise
-                self._files.append(Answer(None, Outcome("", self.prompt.name, item.name, None, error=error)))
-        for run in self._runs:
+                self._files.append(self._unreadable(item, error))
+        for run in self.parts:
             run.look_up_made(made[run])
-        self.answers = self._answers(is_final=False)
+
+    def by_item(self) -> list[Answer]:
+        """Unless this is a dry run, it puts each file together, so call it once."""
+        remaining, answers = {run: iter(run.answers) for run in self.parts}, []
+        for file in self._files:
+            if isinstance(file, _File):
+                pieces = [next(remaining[self._run_for(file)]) for _ in file.questions]
+                file = Answer(None, (self._summed_up if self.context.is_dry_run else self._written)(file, pieces))
+            answers.append(file)
+        return answers
 
     @property
-    def pieces(self) -> list[Answer]:
-        return [answer for run in self._runs for answer in run.answers]
-
-    @property
-    def misses(self) -> Sequence[object]:
-        return [miss for run in self._runs for miss in run.misses]
-
-    def batches(self) -> Sequence[Mapping[int, tuple[Question, Outcome]]]:
-        return [batch for run in self._runs for batch in run.batches()]
-
-    def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
-        for run in self._runs:
-            if run.answers:
-                run.answer(on_progress)
-        self.answers = self._answers(is_final=True)
+    def parts(self) -> Sequence[Run]:
+        return self, self._whole
 
     def canonical_text(self, answer: Answer) -> str | None:
         """A split file's key is that of its pieces' keys."""
@@ -106,15 +93,11 @@ class DocumentRun:
             return self._whole.canonical_text(whole)
         return self._canonical.get(answer.key or "")
 
-    @property
-    def _runs(self) -> tuple[Run, Run]:
-        return self._pieces, self._whole
-
     def _run_for(self, file: _File) -> Run:
-        return self._whole if file.mode == "none" else self._pieces
+        return self._whole if file.mode == "none" else self
 
     def _read(self, shared: SharedVariables, item: Item, language: str) -> _File:
-        maker, mode = self._whole.maker, self.prompt.split_mode(item.source).replace("rows", "none")
+        maker, mode = self.maker, self.prompt.split_mode(item.source).replace("rows", "none")
         values = {name: value for name, value in item.read().items() if isinstance(value, str)}
         text = with_plain_line_ends(as_saved := values.pop("input"))
         document = split_source(mode, text, item.source, language)
@@ -140,16 +123,6 @@ class DocumentRun:
                 made[position] = Answer(None, kept)
         return made
 
-    def _answers(self, is_final: bool) -> list[Answer]:
-        remaining = {run: iter(run.answers) for run in self._runs}
-        answers = []
-        for file in self._files:
-            if isinstance(file, _File):
-                pieces = [next(remaining[self._run_for(file)]) for _ in file.questions]
-                file = Answer(None, self._written(file, pieces) if is_final else self._summed_up(file, pieces))
-            answers.append(file)
-        return answers
-
     def _summed_up(self, file: _File, pieces: Sequence[Answer]) -> Outcome:
         outcomes = [piece.outcome for piece in pieces]
         if file.mode == "none" and outcomes:
@@ -172,8 +145,7 @@ class DocumentRun:
         outcome, page = self._summed_up(file, pieces), self.pages.get(file.item.name)
         fitted = [_fitted(file.document, position, piece) for position, piece in enumerate(pieces)]
         if failed := {position: piece.error for position, piece in enumerate(pieces) if piece.error}:
-            code = gravest(error.exit_code for error in failed.values())
-            error = next(error for error in failed.values() if error.exit_code == code)
+            error = gravest_error(failed.values())
             is_postponed = isinstance(error, UnansweredError | QuotaError)
             if not page or page.is_unrecorded or not (is_postponed or len(failed) < len(pieces)):
                 return outcome._replace(reply=None, error=error)

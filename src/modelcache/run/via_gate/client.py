@@ -61,9 +61,6 @@ class GateClient:
     def tariff(self, question: Question) -> Tariff:
         return self._tariff
 
-    def plan(self, misses: Batch) -> list[list[int]]:
-        return [[position] for position in range(len(misses))]
-
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """A hit that this run may yet reject is counted by a second request, once it has passed."""
         is_counted = not self._context.is_dry_run and not any(outcome.hit for outcome in earlier)
@@ -73,7 +70,7 @@ class GateClient:
             self.look_up([last for last, outcome in found if outcome.hit or last.policy.offline], is_counted=True)
         return [outcome for _, outcome in found]
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
+    def explain(self, question: Question, outcome: Outcome) -> tuple[str, Mapping[str, str]]:
         if (name := _texts(question)) not in self._explained:
             (outcome,) = self._look_up_some([question], is_counted=False)
             if not outcome.key:

@@ -3,15 +3,18 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from modelcache.base.errors import CallError, ModelcacheError, UsageError
 from modelcache.base.reply import Tariff
 from modelcache.cache.outcome import Miss, Outcome
-from modelcache.run.context import Batch, Context, Packing
+from modelcache.run.backends import for_routes
+from modelcache.run.context import Backend, Batch, Context, Packing
 from modelcache.run.direct import DirectBackend
 from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
+from modelcache.run.routes import route_names
 from modelcache.run.via_gate.client import GateClient
 from modelcache.run.via_gate.connection import OutageError
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
@@ -24,23 +27,32 @@ _Result = TypeVar("_Result")
 _Step = Callable[[Sequence[Question]], _Result]
 
 
+def open_gate(context: Context, prompt: Prompt, packing: Packing | None) -> Backend:
+    routes: list[GateOrDirect] = []
+
+    def open_route(model: str | None) -> Backend:
+        routes.append(GateOrDirect(context, prompt, model, packing, routes[0].packs if routes else None))
+        return routes[-1]
+
+    return for_routes(context, prompt.model, open_route)
+
+
 class GateOrDirect:
-    def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing | None) -> None:
+    def __init__(
+        self, context: Context, prompt: Prompt, model: str | None, packing: Packing | None, first: "GatePacks | None"
+    ) -> None:
+        """`first` has the packs of the first route, if this is a later one of a list."""
         self._context, self._prompt, self._model, self._packing = context, prompt, model, packing
-        self._gate: GateClient | GatePacks = GateClient(context, model)
+        self.packs: GatePacks | None = None
         if packing:
             from modelcache.run.via_gate import packs
 
-            self._gate = packs.GatePacks(context, prompt, model, packing)
+            self.packs = packs.GatePacks(context, prompt, model, packing, first)
+        self._gate = self.packs or GateClient(context, model)
         self._lock = threading.Lock()
         self._outage = ""
-        self._direct: DirectBackend | None = None
+        self._direct: Backend | None = None
         self._local_keys: set[str] = set()
-
-    def follow(self, first: "GateOrDirect") -> None:
-        """Be a later route of the same list."""
-        if not isinstance(self._gate, GateClient) and not isinstance(first._gate, GateClient):
-            self._gate.follow(first._gate)
 
     def keys(self, questions: Sequence[Question]) -> list[list[str]]:
         return self._either(self._gate.keys, lambda asked: self._local().keys(asked), questions)
@@ -50,14 +62,15 @@ class GateOrDirect:
             return self._look_again(questions, earlier)
         return self._either(self._gate.lookup, self._look_locally, questions)
 
-    def explain(self, question: Question) -> tuple[str, Mapping[str, str]]:
-        return (self._direct or self._gate).explain(question)
+    def explain(self, question: Question, outcome: Outcome) -> tuple[str, Mapping[str, str]]:
+        return (self._direct or self._gate).explain(question, outcome)
 
     def tariff(self, question: Question) -> Tariff:
         return (self._direct or self._gate).tariff(question)
 
     def plan(self, misses: Batch) -> list[list[int]]:
-        return (self._direct or self._gate).plan(misses)
+        assert self.packs
+        return (self._direct or self.packs).plan(misses)
 
     def answer(self, batch: Batch) -> list[Outcome]:
         try:
@@ -102,7 +115,7 @@ class GateOrDirect:
             )
         return list(earlier)
 
-    def _local(self) -> DirectBackend:
+    def _local(self) -> Backend:
         if not self._direct:
             fallback = "an API key and a MODELCACHE_MODEL that is also on the gate's list"
             raise CallError(f"{self._outage}; try again, or give the job a fallback: {fallback}")
@@ -110,7 +123,7 @@ class GateOrDirect:
 
     def _look_locally(self, questions: Sequence[Question]) -> list[Outcome]:
         outcomes = self._local().lookup(questions)
-        self._local_keys.update(outcome.key for outcome in outcomes)
+        self._local_keys.update(each.key for outcome in outcomes for each in (outcome, *outcome.by_route))
         return outcomes
 
     def _give_up(self, error: OutageError) -> None:
@@ -119,17 +132,20 @@ class GateOrDirect:
                 return
             outage = f"the gate at {self._context.gate().url} is down: {error}"
             if model := self._own_model():
-                self._direct = DirectBackend(self._context, self._prompt, model, self._packing)
+                direct = partial(DirectBackend, self._context, self._prompt, packing=self._packing)
+                self._direct = for_routes(self._context, model, direct)
                 self._context.warn(f"{outage}; using {model} directly, with this job's own cache")
             self._outage = outage
 
-    def _own_model(self) -> str | None:
-        """No other model stands in for one that was asked for by name."""
+    def _own_model(self) -> str:
+        """The routes for which the job has a key. No other model stands in for one that was asked for by name."""
+        model = self._context.settings.model() if self._model == DEFAULT_MODEL else self._model
+        return ",".join(filter(self._has_key, route_names(model or DEFAULT_MODEL)))
+
+    def _has_key(self, name: str) -> bool:
         settings = self._context.settings
-        model = (settings.model() or "").partition(",")[0].strip() if self._model == DEFAULT_MODEL else self._model
         try:
-            route = resolve_route(model or DEFAULT_MODEL, settings.get("routes"), settings.env)
+            route = resolve_route(name, settings.get("routes"), settings.env)
         except UsageError:
-            return None
-        has_key = configured_key(route, settings.env) or route.secret_headers or route.secret_query or route.login
-        return route.name if has_key else None
+            return False
+        return bool(configured_key(route, settings.env) or route.secret_headers or route.secret_query or route.login)

@@ -28,16 +28,15 @@ _Name = tuple[str, str, str]
 class GatePacks(OwnCache):
     """Each method raises OutageError when the gate is down."""
 
-    def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing) -> None:
+    def __init__(
+        self, context: Context, prompt: Prompt, model: str | None, packing: Packing, first: "GatePacks | None"
+    ) -> None:
         super().__init__(context, prompt, PieceRequests(self._whole_request), packing)
         self._gate, self._model, self._how = GateClient(context, model), model or DEFAULT_MODEL, packing
         # For each question, the number of the pack that it was looked up in, and is to be asked in.
-        self._packs: dict[_Name, int] = {}
-        self._is_follower = False
-
-    def follow(self, first: "GatePacks") -> None:
-        """What the first route cannot answer comes here in its packs, so those are the ones to look for."""
-        self._packs, self._is_follower = first._packs, True
+        # What the first route of a list cannot answer comes to a later one in the same packs.
+        self._packs: dict[_Name, int] = first._packs if first else {}
+        self._is_first = first is None
 
     def lookup(self, questions: Sequence[Question], earlier: Sequence[Outcome] = ()) -> list[Outcome]:
         """What the job's cache lacks may be in a pack that another runner has asked."""
@@ -50,7 +49,7 @@ class GatePacks(OwnCache):
                 firsts.setdefault(outcome.key, (question, outcome))
         misses = [*firsts.values()]
         # The parts of a long file go alone: which of them are wanted is only known after this lookup.
-        if not self._is_follower and (packed := [question for question, _ in misses if not is_part(question)]):
+        if self._is_first and (packed := [question for question, _ in misses if not is_part(question)]):
             plans = plan_packs(packed, self._how, is_stable=True)
             self._packs.clear()
             self._packs.update((_name(packed[n]), number) for number, plan in enumerate(plans) for n in plan)
