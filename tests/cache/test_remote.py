@@ -10,7 +10,9 @@ import time
 import pytest
 
 from modelcache import Client
+from modelcache.cache import link
 from modelcache.cache.entry import decode_fields, encode_fields, timestamp
+from modelcache.cache.remotes import git
 from support.model_server import completion
 from support.remotes import ASK, BRANCH, KEY, Runners, bare_repository
 from support.s3_server import one_s3_server
@@ -186,6 +188,46 @@ def test_a_failing_remote_costs_one_warning_and_the_next_run_catches_up(over_htt
     assert "3 hits (3 from the remote)" in over_http.run(*EACH).stderr
     assert list((project.cache / "unsent").iterdir()) == []
     assert not any(b"t0ken" in path.read_bytes() for path in project.path.parent.rglob("*") if path.is_file())
+
+
+@pytest.fixture(params=["git", pytest.param("s3", marks=one_s3_server)])
+def delayed(request, project):
+    """Runners, and the server whose `delay` slows their remote."""
+    if request.param == "git":
+        yield request.getfixturevalue("over_http"), request.getfixturevalue("git_server")
+    else:
+        with (s3 := request.getfixturevalue("s3")).relay() as relay:
+            yield Runners(project, s3.new_bucket(), relay.env), relay
+
+
+def test_a_slow_remote_is_cut_off_and_the_next_run_catches_up(delayed, project, monkeypatch):
+    (runners, server), said = delayed, []
+    env = project.env | {"MODELCACHE_DIR": str(project.cache)}
+    server.delay = 4  # Too short to pass for a remote that is down.
+    monkeypatch.setattr(link, "_LOOKUP_SECONDS", 0.3)
+    monkeypatch.setattr(link, "_CLOSING_SECONDS_IF_SLOW", 0.3)
+    with Client(env=env, warn=said.append) as client:
+        assert [client.run(template=question).response for question in ("One", "Two")] == ["reply 1", "reply 2"]
+    assert [line.partition(" is too slow; ")[2] for line in said] == [
+        "this run looks there no more",
+        "going on without writing to it",
+    ]
+    server.delay = 0
+    assert runners.entries() == {}
+    project.run(*ASK)
+    assert len(runners.entries()) == 3
+
+
+def test_lookups_that_find_nothing_share_one_allowance(over_http, project, git_server, monkeypatch):
+    said, git_server.delay = [], 0.1
+    monkeypatch.setattr(git, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(link, "_LOOKUP_SECONDS", 1.5)
+    monkeypatch.setattr(link, "_USUAL_SECONDS", 0)
+    with Client(env=project.env | over_http.cold(), offline=True, warn=said.append) as client:
+        for number in range(20):
+            client.run_many(template="{{ input }}", inputs=[str(number)])
+        git_server.delay = 0
+    assert ["too slow" in line for line in said] == [True]
 
 
 def test_a_folder_that_cannot_be_written_still_shares(runners, project, model):

@@ -1,5 +1,6 @@
 """A run's link to its remote. A remote that fails costs one wait and one warning, and is then left alone."""
 
+import math
 import threading
 import time
 from collections.abc import Collection
@@ -11,7 +12,7 @@ from modelcache.base.errors import StoreError
 from modelcache.cache.entry import BadEntryError, Entry
 from modelcache.cache.key import route_id
 from modelcache.cache.outbox import Outbox
-from modelcache.cache.remotes import PATIENCE, Change
+from modelcache.cache.remotes import Change
 from modelcache.cache.stores import Found, Place, Store
 from modelcache.cache.stores.remote import open_store
 from modelcache.cache.stores.remote_ledger import runs_change
@@ -20,7 +21,12 @@ from modelcache.cache.versions import Note
 
 # A Python program may run for days, and must find its remote again.
 _REST_SECONDS = 600.0
-_SECONDS_A_KEY = 0.01
+# A lookup may take this long, and a little more for each key.
+_LOOKUP_SECONDS, _SECONDS_A_KEY = 10.0, 0.01
+# Lookups that find nothing use that time up, as far as they take longer than this.
+_USUAL_SECONDS = 2.0
+# The wait for the last answers to be sent. It is long, since they are paid for, and many jobs may be taking turns.
+_CLOSING_SECONDS, _CLOSING_SECONDS_IF_SLOW = 120.0, 30.0
 
 
 class _Lookup:
@@ -37,9 +43,11 @@ class Link:
 
     def __init__(self, place: Place, folder: Store, outbox: Outbox) -> None:
         self._store, self._folder, self._outbox, self._warn = open_store(place)[0], folder, outbox, place.warn
+        self._too_slow = f"the remote cache {self._store.location} is too slow"
         self._uploader = Uploader(self._send)
         self._lock, self._reading, self._next_lookup = threading.Lock(), threading.Lock(), _Lookup()
         self._unreadable_until = self._unwritable_until = 0.0
+        self._deadlines, self._lookup_seconds = self._store.remote.deadlines, _LOOKUP_SECONDS
         # The keys in the outbox that need no second look, since they are on their way.
         self._queued: set[str] = set()
 
@@ -74,7 +82,10 @@ class Link:
             self._put_from_folder(sorted(set(self._outbox.keys()) - self._queued))
 
     def close(self) -> None:
+        now = time.monotonic()
+        self._deadlines.write = now + (_CLOSING_SECONDS_IF_SLOW if now < self._unreadable_until else _CLOSING_SECONDS)
         self._uploader.flush()
+        self._deadlines.write = math.inf
         self._store.close()
 
     def _put_from_folder(self, keys: list[str]) -> None:
@@ -90,16 +101,19 @@ class Link:
                 self.put_note(route, version, note)
 
     def _read(self, lookup: _Lookup) -> None:
-        deadline = time.monotonic() + 2 * PATIENCE + len(lookup.keys) * _SECONDS_A_KEY
+        self._deadlines.read = time.monotonic() + self._lookup_seconds + len(lookup.keys) * _SECONDS_A_KEY
         try:
             lookup.found = self._store.get(sorted(lookup.keys), lookup.route_ids)
         except StoreError as error:
-            self._give_up(f"{error}; going on without the remote")
-            self._unreadable_until = self._unwritable_until
+            now = time.monotonic()
+            self._unreadable_until, self._lookup_seconds = now + _REST_SECONDS, _LOOKUP_SECONDS
+            if now > self._deadlines.read:  # Answers are still sent: that takes one wait, and they are paid for.
+                self._warn(f"{self._too_slow}; this run looks there no more")
+            else:
+                self._give_up(f"{error}; going on without the remote")
         else:
-            if time.monotonic() > deadline:  # Answers are still sent: that takes one wait, and they are paid for.
-                self._unreadable_until = time.monotonic() + _REST_SECONDS
-                self._warn(f"the remote cache {self._store.location} is slow; this run looks there no more")
+            if not lookup.found.entries:
+                self._lookup_seconds = min(self._deadlines.read - time.monotonic() + _USUAL_SECONDS, _LOOKUP_SECONDS)
 
     def _send(self, changes: dict[str, Change]) -> bool:
         try:
@@ -107,7 +121,8 @@ class Link:
                 self._store.remote.update(changes)
                 return True
         except StoreError as error:
-            self._give_up(f"{error}; going on without writing to it")
+            why = self._too_slow if time.monotonic() > self._deadlines.write else error
+            self._give_up(f"{why}; going on without writing to it")
         self._queued.clear()
         return False
 

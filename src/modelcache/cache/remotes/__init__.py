@@ -1,5 +1,6 @@
 """The places that a remote cache can be in. Each keeps small files, and knows nothing of what they hold."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
 from typing import NamedTuple, Protocol
@@ -33,8 +34,16 @@ class Address(NamedTuple):
         return f"{self.scheme}://{self.rest}"
 
 
+class Deadlines:
+    """When reading and writing must have ended, on the monotonic clock. They may be moved while a call is under way."""
+
+    read = write = math.inf
+
+
 class Remote(Protocol):
     """Any method may raise StoreError, with one line that is safe to show. Safe to share between threads."""
+
+    deadlines: Deadlines
 
     def read(self, names: Collection[str], prefixes: Collection[str] = ()) -> dict[str, bytes]:
         """Those of the named files that exist, and all whose names start with a prefix, in few round trips."""

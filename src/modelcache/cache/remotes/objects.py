@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from modelcache.base.errors import StoreError, missing_extra
-from modelcache.cache.remotes import FILE_NAME, MAX_FILE_BYTES, Address, Change, Remote
+from modelcache.cache.remotes import FILE_NAME, MAX_FILE_BYTES, Address, Change, Deadlines, Remote
 from modelcache.cache.remotes.object_clients import Client, SettingError, make_client
 from modelcache.cache.remotes.object_failures import Failure, explain
 from modelcache.cache.remotes.transfers import SLOWEST, Pool, Transfer
@@ -47,7 +47,7 @@ class Bucket:
     def __init__(self, address: Address, env: Mapping[str, str]) -> None:
         self._address, self._env, self._pool = address, env, Pool()
         self._client = make_client(address, env)
-        self._takes_conditions = True
+        self._takes_conditions, self.deadlines = True, Deadlines()
 
     def read(self, names: Collection[str], prefixes: Collection[str] = ()) -> dict[str, bytes]:
         wanted = set(filter(_is_file_name, names))
@@ -57,7 +57,7 @@ class Bucket:
             if (content := self._get(transfer, name).content) is not None:
                 found[name] = content
 
-        with self._transfer("read") as transfer:
+        with self._transfer("read", lambda: self.deadlines.read) as transfer:
             self._find(transfer, prefixes, lambda listed: transfer.add(fetch, set(listed) - wanted))
             if len(wanted) < _LARGE_BATCH:
                 transfer.add(fetch, wanted)
@@ -67,7 +67,7 @@ class Bucket:
 
     def names(self, prefix: str = "") -> list[str]:
         found: list[str] = []
-        with self._transfer("list") as transfer:
+        with self._transfer("list", lambda: self.deadlines.read) as transfer:
             self._find(transfer, [prefix], found.extend)
         return sorted(found)
 
@@ -81,7 +81,7 @@ class Bucket:
 
             self._apply(transfer, name, change)
 
-        with self._transfer("write to") as transfer:
+        with self._transfer("write to", lambda: self.deadlines.write) as transfer:
             transfer.add(apply, filter(_is_file_name, changes))
 
     def compact(self) -> None:
@@ -95,9 +95,9 @@ class Bucket:
         return make_client(self._address, self._env, is_patient=True)
 
     @contextmanager
-    def _transfer(self, verb: str) -> Iterator[Transfer]:
+    def _transfer(self, verb: str, deadline: Callable[[], float]) -> Iterator[Transfer]:
         try:
-            yield (transfer := Transfer(self._pool))
+            yield (transfer := Transfer(self._pool, deadline))
             transfer.wait()
         except Failure as failure:
             cause = explain(failure, self._address.scheme)

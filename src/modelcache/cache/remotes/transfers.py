@@ -65,7 +65,8 @@ class Pool:
 class Transfer:
     """The jobs of one call. They share a deadline that headway moves on, and the first failure ends them all."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, time_limit: Callable[[], float]) -> None:
+        self._time_limit = time_limit
         self._pool, self._lock, self._over = pool, threading.Lock(), threading.Event()
         self._waiting: deque[Callable[[], None]] = deque()
         self._error: BaseException | None = None
@@ -83,8 +84,8 @@ class Transfer:
         try:
             self._step(lambda: None)
             # obstore does not tell how far an upload has come, so each gets the time that it needs at the slowest.
-            while (seconds := self._deadline + self._sending / SLOWEST - time.monotonic()) > 0:
-                if self._over.wait(min(seconds, _WAIT)):
+            while time.monotonic() < min(self._deadline + self._sending / SLOWEST, self._time_limit()):
+                if self._over.wait(0.1):
                     if self._error:
                         raise self._error
                     return

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from modelcache.base.errors import StoreError
-from modelcache.cache.remotes import FILE_NAME, Address, Change, Remote
+from modelcache.cache.remotes import FILE_NAME, Address, Change, Deadlines, Remote
 from modelcache.cache.remotes.git.clone import Clone, Folder
 from modelcache.cache.remotes.git.program import Program
 
@@ -25,9 +25,10 @@ MOST_REFUSALS = 3
 
 class GitRemote:
     def __init__(self, address: Address, env: Mapping[str, str]) -> None:
-        self._git = Program(address, env)
+        self.deadlines = Deadlines()
+        self._git = Program(address, env, lambda: self.deadlines.write)
         # Two clones, so that no look-up waits for a push.
-        self._reader, self._writer = Clone(self._git), Clone(self._git)
+        self._reader, self._writer = Clone(Program(address, env, lambda: self.deadlines.read)), Clone(self._git)
         self._written_at = 0.0
 
     def read(self, names: Collection[str], prefixes: Collection[str] = ()) -> dict[str, bytes]:
@@ -93,7 +94,7 @@ class GitRemote:
             if not rejected:
                 return
             folders, losses = set(rejected), losses + 1
-            if time.monotonic() > deadline:
+            if time.monotonic() > min(deadline, self.deadlines.write):
                 raise StoreError(f"{self._git.name} is too busy: others wrote first {losses} times; try again later")
             time.sleep(random.uniform(0, min((time.monotonic() - started) * (2**losses - 1), LONGEST_PAUSE)))
             tips = clone.tips

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -48,9 +48,9 @@ class GitError(StoreError):
 
 
 class Program:
-    def __init__(self, address: Address, env: Mapping[str, str]) -> None:
+    def __init__(self, address: Address, env: Mapping[str, str], deadline: Callable[[], float]) -> None:
         self.name = f"the remote cache {address!r}"
-        self._env = variables(address, env)
+        self._env, self._deadline = variables(address, env), deadline
         parts = [*address.login.split(":", 1), basic_login(address)] if address.login else []
         self._secrets = sorted({*parts, *map(unquote, parts)} - {""}, key=len, reverse=True)
 
@@ -73,7 +73,7 @@ class Program:
     ) -> str:
         """`upload` is how many bytes and refs are to be sent."""
         with self._started(repository, (*PARTIAL, *args) if partial else args, lines) as process:
-            streams = _wait(process, repository, *upload)
+            streams = _wait(process, repository, self._deadline, *upload)
         if streams is None:
             raise StoreError(
                 f"{self.name} made no headway for {PATIENCE:g} seconds; check the URL, the server and the network"
@@ -130,8 +130,10 @@ class Program:
                     _end(process)
 
 
-def _wait(process: subprocess.Popen[bytes], repository: Path, size: int, refs: int) -> tuple[bytes, bytes] | None:
-    """What git wrote to its two streams, or None once it has stopped making headway."""
+def _wait(
+    process: subprocess.Popen[bytes], repository: Path, deadline: Callable[[], float], size: int, refs: int
+) -> tuple[bytes, bytes] | None:
+    """What git wrote to its two streams, or None once it has stopped making headway or is out of time."""
     started = headway_at = time.monotonic()
     reports_count_until = started + REPORTING_SECONDS + size / UPLOAD_BYTES_A_SECOND
     silent_end = min(size, BUFFERED_BYTES) / UPLOAD_BYTES_A_SECOND + refs * SECONDS_A_REF
@@ -150,7 +152,7 @@ def _wait(process: subprocess.Popen[bytes], repository: Path, size: int, refs: i
         if (steps, reported) != before:
             headway_at = now
         patience = PATIENCE + (silent_end if b"Writing objects" in words else 0)
-        if now - headway_at > patience or len(words) > MAX_REPORT_BYTES:
+        if now > min(headway_at + patience, deadline()) or len(words) > MAX_REPORT_BYTES:
             return None
 
 
