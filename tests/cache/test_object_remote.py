@@ -16,7 +16,8 @@ import pytest
 import trustme
 
 from modelcache.base.errors import StoreError
-from modelcache.cache.remotes import MAX_FILE_BYTES, open_remote, parse_address, transfers
+from modelcache.cache.remotes import MAX_FILE_BYTES, objects, open_remote, parse_address, transfers
+from support.gate import wait_until
 from support.s3_server import free_ports, one_s3_server, s3_env
 
 pytestmark = one_s3_server
@@ -214,6 +215,46 @@ def test_a_write_between_the_read_and_the_write_is_kept(s3, url, remote, before,
     remote.update({"ab/one": change})
     assert seen == [before, between]
     assert remote.read(["ab/one"]) == {"ab/one": (between or b"") + b"mine"}
+
+
+def test_a_file_that_is_renewed_after_it_was_read_is_not_removed(s3, url, remote):
+    write(remote, {"ab/one": b"old"})
+
+    def remove_if_old(content):
+        s3.store(url).put("ab/one", b"new")
+        return None if content == b"old" else content
+
+    remote.update({"ab/one": remove_if_old})
+    assert remote.read(["ab/one"]) == {"ab/one": b"new"}
+
+
+def test_a_file_that_is_renewed_just_before_its_deletion_is_kept(s3, url, remote, relay):
+    write(remote, {"ab/one": b"old"})
+    seen, renewals = [], []
+    with s3.relay() as other, closing(connect(url, other.env)) as job, ThreadPoolExecutor() as pool:
+
+        def hold_the_deletion(head):
+            if head.startswith("DELETE"):
+                seen.append(job.read(["ab/one"]))
+                renewals.append(pool.submit(job.update, {"ab/one": append(b"new")}))
+                wait_until(lambda: len(other.requests) >= 3)
+            return head
+
+        relay.rewrite = hold_the_deletion
+        write(remote, {"ab/one": None})
+        renewals[0].result()
+    assert (seen, remote.read(["ab/one"])) == ([{}], {"ab/one": b"new"})
+
+
+@pytest.mark.parametrize("content", [b"new", None])
+def test_a_removal_that_broke_off_holds_nobody_up_for_long(remote, relay, monkeypatch, content):
+    write(remote, {"ab/one": b"old"})
+    relay.rewrite = lambda head: response(403, "AccessDenied") if head.startswith("DELETE") else head
+    failure(lambda: write(remote, {"ab/one": None}))
+    relay.rewrite = lambda head: head
+    monkeypatch.setattr(objects, "_REMOVAL_SECONDS", 0)
+    write(remote, {"ab/one": content})
+    assert (remote.names(), remote.read(["ab/one"]).get("ab/one")) == (["ab/one"] * bool(content), content)
 
 
 @pytest.mark.parametrize("answer", [(409, "ConditionalRequestConflict"), (500, "InternalError"), (503, "SlowDown")])
@@ -427,6 +468,38 @@ atexit.register(lambda: print(remote.names()))
 atexit.register(lambda: remote.update({"ab/exit": lambda _: b"1"}))
 """
     assert output(start(script, url, s3.env)) == "['ab/exit', 'ab/loop']"
+
+
+def test_a_forked_process_is_told_of_failures_and_keeps_its_deadlines(url, relay):
+    script = """
+connect().names()
+if os.fork():
+    sys.exit(os.wait()[1])
+remote = connect()
+remote.update({"ab/one": lambda _: b"1"})
+print(flush=True)
+for line in sys.stdin:
+    remote.deadlines.read = float(line)
+    try:
+        print(remote.read(["ab/one"]), flush=True)
+    except Exception as error:
+        print(error, flush=True)
+remote.close()
+"""
+    process = start(script, url, relay.env)
+    process.stdout.readline()
+
+    def read(deadline="inf"):
+        print(deadline, file=process.stdin, flush=True)
+        return process.stdout.readline()
+
+    relay.rewrite = lambda _: response(403, "AccessDenied")
+    assert "access is denied" in read()
+    relay.rewrite, relay.hangs = lambda head: head, True
+    assert "cannot use the remote" in read(deadline=0)
+    relay.hangs = False
+    assert read() == "{'ab/one': b'1'}\n"
+    assert output(process) == ""
 
 
 def test_threads_together_stay_within_the_open_file_limit(url, relay):

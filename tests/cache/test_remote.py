@@ -330,14 +330,38 @@ def test_a_remote_that_cannot_be_opened_breaks_no_job(project):
     ],
     ids=["never closed", "a pool", "a child that exits"],
 )
-def test_a_program_loses_no_answer_however_it_ends(runners, project, tmp_path, ending):
+def test_a_program_loses_no_answer_however_it_ends(each_kind, project, tmp_path, ending):
     start = "import modelcache, multiprocessing, os, sys\nclient = modelcache.Client(warn=print)\n"
     sent = "while any(len(name) > 80 for name in os.listdir('.model-cache/unsent')): pass"
     script = f"{start}def ask(n): client.run(template=f'Question {{n}}')\nask(1)\n{sent}\n{ending}"
     (scratch := tmp_path / "scratch").mkdir()
     env = project.env | {"TMPDIR": str(scratch)}
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.path, env=env) == b""
-    assert (len(runners.entries()), list(scratch.iterdir())) == (2, [])
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.path, env=env, timeout=60) == b""
+    assert (len(each_kind.entries()), list(scratch.iterdir())) == (2, [])
+
+
+FORKS = """
+import modelcache, os, sys
+client = modelcache.Client(warn=print)
+client.run(template="Parent")
+for generation in ("Child", "Grandchild"):
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 0
+        break
+    assert client.run(template=f"Known to the {generation}").hit
+    client.run(template=generation)
+client.run(template=f"Last words of {os.getpid()}")
+"""
+
+
+def test_forks_read_and_write_while_their_parents_go_on(each_kind, project, model):
+    for generation in ("Child", "Grandchild"):
+        each_kind.run("--prompt", f"Known to the {generation}")
+    done = subprocess.run(
+        [sys.executable, "-c", FORKS], cwd=project.path, env=project.env, capture_output=True, timeout=60
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert len(each_kind.entries()) == model.calls == 8
 
 
 def test_the_command_of_exec_gets_none_of_the_caches_credentials(over_http, project):

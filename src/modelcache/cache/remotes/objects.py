@@ -1,16 +1,17 @@
 """A remote in object storage: S3 and its likes, Google Cloud Storage and Azure Blob Storage."""
 
+import os
 import random
 import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from modelcache.base.errors import StoreError, missing_extra
-from modelcache.cache.remotes import FILE_NAME, MAX_FILE_BYTES, Address, Change, Deadlines, Remote
+from modelcache.cache.remotes import FILE_NAME, MAX_FILE_BYTES, PATIENCE, Address, Change, Deadlines, Remote
 from modelcache.cache.remotes.object_clients import Client, SettingError, make_client
 from modelcache.cache.remotes.object_failures import Failure, explain
 from modelcache.cache.remotes.transfers import SLOWEST, Pool, Transfer
@@ -25,9 +26,18 @@ _LINES_PER_REQUEST = 5
 _PAGE = 1000
 # How often a write is tried while others keep changing the file, and while nobody does.
 _RACES, _REPEATS = 200, 3
+# obstore cannot delete on a condition. So a file is first replaced with this mark, which can be done on one, and other
+# writers wait for the deletion. An older mark is one whose deletion never came, and counts as any other content.
+_REMOVAL_MARK, _REMOVAL_SECONDS = b"being removed by ", 3 * PATIENCE
+# obstore starts its threads once, so it works only in the process that first used it.
+_first_user = cache(os.getpid)
 
 
 def open_remote(address: Address, env: Mapping[str, str]) -> Remote:
+    if _first_user() != os.getpid():
+        from modelcache.cache.remotes.object_process import BucketProcess
+
+        return BucketProcess(address, env)
     try:
         return Bucket(address, env)
     except ImportError:
@@ -37,10 +47,11 @@ def open_remote(address: Address, env: Mapping[str, str]) -> Remote:
 
 
 class _File(NamedTuple):
-    # None for a file that is absent or too large.
+    # None for a file that is absent, too large or being removed.
     content: bytes | None
     # obstore's mode for a write that fails if the file has changed since.
     condition: Any
+    is_being_removed: bool = False
 
 
 class Bucket:
@@ -114,7 +125,9 @@ class Bucket:
                 for piece in result.stream(min_chunk_size=16384):
                     transfer.received(len(piece))
                     pieces.append(piece)
-                return _File(b"".join(pieces), condition)
+                content, age = b"".join(pieces), abs(time.time() - meta["last_modified"].timestamp())
+                is_being_removed = content.startswith(_REMOVAL_MARK) and age < _REMOVAL_SECONDS
+                return _File(None if is_being_removed else content, condition, is_being_removed)
         except Failure as failure:
             if failure.is_absent_file:
                 return _File(None, "create")
@@ -179,7 +192,9 @@ class Bucket:
         # Even a new file is read first: a server that ignores conditions would let a blind write replace another's.
         is_conditional, last_condition, repeats = self._takes_conditions, None, 0
         for race in range(1, _RACES + 1):
-            old, condition = self._get(transfer, name)
+            while (file := self._get(transfer, name)).is_being_removed:
+                time.sleep(0.2)
+            old, condition, _ = file
             is_too_large = old is None and condition != "create"
             if is_too_large or (new := change(old)) == old:
                 return
@@ -202,8 +217,8 @@ class Bucket:
         size = len(content or b"")
         with transfer.request(sending=size):
             client = self._patient_client if is_last_try or size > SLOWEST else self._client
-            if content is not None:
-                client.put(name, content, mode=mode, use_multipart=False)
-            else:
+            mark = _REMOVAL_MARK + os.urandom(8).hex().encode()
+            client.put(name, mark if content is None else content, mode=mode, use_multipart=False)
+            if content is None:
                 with suppress(FileNotFoundError):
                     client.delete(name)
