@@ -14,6 +14,8 @@ class Policy(NamedTuple):
     uncacheable: str = ""
     # Whether an answer stands after the provider has moved on to another version of the model.
     keep_across_versions: bool = False
+    # As `refresh`, for the answers that came back untranslated.
+    refresh_untranslated: bool = False
 
 
 def why_sampled(parameters: Mapping[str, Any]) -> str:

@@ -18,7 +18,7 @@ Pairs = tuple[str, ...]
 # The flags that are options of the Python API's Client, by the same name.
 CLIENT_OPTIONS = (
     *("model", "model_version", "structured_output", "cache_dir", "max_age", "refresh", "no_cache", "offline"),
-    *("remote", "trust_committed", "timeout", "retries", "repairs", "jobs", "rpm", "max_calls"),
+    *("remote", "trust_committed", "timeout", "retries", "repairs", "jobs", "rpm", "max_calls", "refresh_untranslated"),
 )
 
 
@@ -202,6 +202,7 @@ _FLAGS = {
         _many("--volatile", "K=V", "Set a variable that stays out of the key."),
         options.volatile_pattern,
         _switch("--refresh", "Call the model, and replace the entry."),
+        _switch("--refresh-untranslated", "The same, only for text that came back untranslated."),
         _switch("--no-cache", "Call the model, and neither read nor write an entry."),
         options.offline,
         options.cache_dir,

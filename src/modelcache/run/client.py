@@ -32,7 +32,7 @@ Variables = Mapping[str, str]
 _OPTIONS: dict[str, readers.Reader] = {
     **CONFIG_FIELDS,
     **dict.fromkeys(("model", "model_version"), readers.unicode_text),
-    **dict.fromkeys(("refresh", "no_cache", "offline", "trust_committed"), readers.boolean),
+    **dict.fromkeys(("refresh", "refresh_untranslated", "no_cache", "offline", "trust_committed"), readers.boolean),
     "cache_dir": readers.path,
     "max_age": lambda age, name: age if type(age) in (int, float) and age >= 0 else parse_duration(age, name),
     "max_calls": readers.whole_number(0),
@@ -67,6 +67,7 @@ class Client:
         remote: str | None = None,
         max_age: str | float | None = None,
         refresh: bool = False,
+        refresh_untranslated: bool = False,
         no_cache: bool = False,
         offline: bool = False,
         trust_committed: bool = False,
@@ -81,10 +82,10 @@ class Client:
     ) -> None:
         given = {name: value for name, value in locals().items() if name in _OPTIONS and value not in (None, "")}
         self._options = {name: _OPTIONS[name](value, option(name)) for name, value in given.items()}
-        if offline and (refresh or no_cache):
-            other = "refresh" if refresh else "no_cache"
+        if offline and (other := next(filter(given.get, ("refresh", "refresh_untranslated", "no_cache")), None)):
             raise UsageError(f"{option('offline')} and {option(other)} cannot be used together")
-        self._policy = Policy(0.0, refresh, offline, f"{option('no_cache')} was given" if no_cache else "")
+        uncacheable = f"{option('no_cache')} was given" if no_cache else ""
+        self._policy = Policy(0.0, refresh, offline, uncacheable, refresh_untranslated=refresh_untranslated)
         overrides = {name: self._options.get(name) for name in ("timeout", "retries", "repairs", "jobs", "rpm")}
         settings = Settings(os.environ if env is None else readers.texts(env, "env"), None, **overrides)
         self._is_closed = False

@@ -32,6 +32,7 @@ class Prompt(NamedTuple):
     parameters: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
     schema: Schema = contract.ANSWER
     same_structure: bool = False
+    translates: bool = False
     split: str = "none"
     schema_version: str = "v1"
     max_age: float | None = None
@@ -90,6 +91,8 @@ def load_prompt(reference: str) -> Prompt:
     elif isinstance(schema, str):
         fields["schema"] = _read_object(path_inside(folder, schema, f"{reference}: schema"))
         fields["schema_path"] = os.path.join(folder, schema)
+    if fields.get("translates"):
+        fields["same_structure"] = True
     if fields.get("same_structure") and not is_plain_text(fields.setdefault("schema", contract.PLAIN_TEXT)):
         raise UsageError(f'{reference}: same_structure is for a plain-text reply; set "schema" to {{"type": "string"}}')
     return Prompt(name, path, folder, **fields)
@@ -180,6 +183,7 @@ FIELDS: dict[str, readers.Reader] = {
     "parameters": readers.table,
     "schema": readers.expecting("a JSON Schema object or the path of one", lambda v: isinstance(v, dict | str)),
     "same_structure": readers.boolean,
+    "translates": readers.boolean,
     "split": readers.one_of(*MODES),
     "schema_version": readers.text,
     "max_age": parse_duration,

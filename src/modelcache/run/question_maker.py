@@ -40,7 +40,7 @@ class QuestionMaker:
             raise UsageError(
                 f"{prompt.title}: same_structure compares the reply with {{{{ input }}}}, which is not used"
             )
-        self._policy = policy._replace(uncacheable=policy.uncacheable or _why_uncacheable(prompt))
+        self.policy = policy._replace(uncacheable=policy.uncacheable or _why_uncacheable(prompt))
         # The items of a fan-out mostly have the same text around their input, which need be scanned only once.
         self._last_clean = "", ""
         self._rendering = threading.Lock()
@@ -86,7 +86,7 @@ class QuestionMaker:
             raise UsageError(f"{self.prompt.title}: the prompt is empty once rendered")
         return make_question(
             self.prompt,
-            self._policy,
+            self.policy,
             placeholders,
             system,
             text,

@@ -51,6 +51,11 @@ class Run:
         """The same for questions. An Answer among them stands as it is."""
         outcomes = iter(self.backend.lookup([each for each in made if isinstance(each, Question)]))
         self.answers = [Answer(each, next(outcomes)) if isinstance(each, Question) else each for each in made]
+        if self.maker.policy.refresh_untranslated:
+            from modelcache.run.structure.untranslated import refreshed
+
+            if anew := refreshed(self.answers):
+                self.look_up_made([anew.get(position, each) for position, each in enumerate(made)])
         if self.misses:
             # A hit needs no such check: the schema is in the key, and was valid when the entry was made.
             check_schema(self.prompt.schema, self.prompt.name)
@@ -103,6 +108,11 @@ class Run:
         self.backend.record([each for each in outcomes if each.key and not isinstance(each.error, UsageError)])
         if any(outcome.error for outcome in outcomes):
             self._blame_setbacks()
+        if self.prompt.translates:
+            from modelcache.run.structure.untranslated import warning
+
+            if message := warning(self.answers):
+                self.context.warn(message)
 
     def canonical_text(self, answer: Answer) -> str | None:
         """The text whose SHA-256 is its key."""

@@ -22,7 +22,7 @@ from modelcache.run.question import Question
 from modelcache.run.question_maker import SharedVariables
 from modelcache.run.runner import Run
 from modelcache.run.split.keyed import Keyed
-from modelcache.run.split.pieces import Place, piece_questions
+from modelcache.run.split.pieces import Place, is_echo, piece_questions
 
 if TYPE_CHECKING:
     from modelcache.run.split.manifest import Manifest, Page
@@ -120,7 +120,8 @@ class DocumentRun(Run):
             is_wanted_anew = policy.refresh or policy.uncacheable or not policy.max_age
             if text is not None and (not is_wanted_anew or position in page.corrected):
                 kept = Outcome(keys()[0][position], self.prompt.name, item.name, None, Reply(text), is_kept=True)
-                made[position] = Answer(None, kept)
+                is_unchanged = position not in page.corrected and is_echo(file.document, position, text)
+                made[position] = Answer(question if is_unchanged else None, kept)
         return made
 
     def _summed_up(self, file: _File, pieces: Sequence[Answer]) -> Outcome:
@@ -173,7 +174,7 @@ def _fitted(document: Document, position: int, piece: Answer) -> str | None:
     question, outcome = piece
     if outcome.error or not outcome.reply:
         return None
-    if not question:
+    if not question or outcome.is_kept:
         return cast(str, outcome.reply.value)
     fit = question.fit or Place(document, document.pieces[position])
     text = fit(question.placeholders.restore(outcome.reply.value))

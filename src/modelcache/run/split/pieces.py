@@ -26,6 +26,15 @@ class Place:
         return last[1]
 
 
+def is_echo(document: Document, position: int, fitted: str) -> bool:
+    """Whether that is how the piece's own text would be written as its answer."""
+    piece = document.pieces[position]
+    try:
+        return fitted == document.fit(piece, piece.text)
+    except ContractError:
+        return False
+
+
 def piece_questions(
     maker: QuestionMaker, shared: SharedVariables, item: str, document: Document, values: Mapping[str, str]
 ) -> tuple[list[Question], bool]:
