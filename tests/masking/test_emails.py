@@ -22,6 +22,8 @@ def local_parts(text):
         ("ops@notexample.com", "ops"),
         ("josé@münchen.de", "josé"),
         ("请联系ops@corp.cn谢谢", "ops"),
+        ("请联系 张伟@corp.cn", "张伟"),
+        ("ईमेल: संपर्क@corp.in", "संपर्क"),
         ("o'name@corp.ie", "o'name"),
         ("b'ops@corp.com'", "ops"),
         ("@12 +ops@corp.com", "ops"),
@@ -52,6 +54,7 @@ def test_only_the_local_part_is_taken(text, local):
     [
         "ops@example.com ops@mail.example.org ops@corp.test ops@corp.invalid ops@localhost",
         "git@gitlab.com:group/app.git",
+        "请关注。@corp.com " + "请关注" * 8 + "@corp.com",
         "pkg@1.2.3 @scope/pkg@1.2.3-beta.rc pkg@v2.x.tgz actions/checkout@v4 image@sha256:abc",
         "deploy@v2.sh docs/notes@old.md icon%402x.png registry/%40scope%2Fpkg pkg%401.2.3 ops%40example.com",
         "icon@2x.png logo@dark.svg getty@tty1.service",

@@ -105,6 +105,14 @@ def test_a_token_is_found_exactly_wherever_it_stands(kind, token):
         ("https://me@corp.com:%s@host/", "a/" + STRONG),
         ("https://gitlab-ci-token:%s@host/team2/app", STRONG),
         *(("https://app:%s@host/", f"hun{symbols}ter2") for symbols in ("#", "?", "/b!", "'", "<>", "@", ":/")),
+        *(("postgres://app:%s@db/app", word) for word in ("p@ss/w0rd", "p@/ssw0rd", "a/b@c/d9xyz", "Zq@8x@v2/Lm9w/")),
+        *(("redis://:%s@cache", word) for word in ("k8@Zq.x1/Lw9", "P@$$w0rd/2024", "12/" + STRONG, "/" + STRONG)),
+        ("git+https://ci:%s@gitlab/team/app.git@main", STRONG),
+        ("git+https://ci:%s@$CI_SERVER_FQDN/team/app@main", STRONG),
+        ("https://ci:%s@registry/@scope/pkg", STRONG),
+        ("https://ci:%s@api.corp.com/users/ops@corp.com", STRONG),
+        ("postgres://app:%s@db/app?owner=ops@corp.com", STRONG),
+        ("docker://ci:%s@registry/app@sha256:0f8fad5b", STRONG),
         ("https://hooks.slack" + ".com/services/%s", f"T0AAAAAAA/B0BBBBBBB/{STRONG}"),
     ],
 )
@@ -132,6 +140,8 @@ def test_a_value_is_given_away_by_where_it_stands(template, value):
         'token = "IDENTIFIER"',
         "POSTGRES_PASSWORD: postgres",
         "postgres://postgres:postgres@db/app https://user:pass@host http://host:8080/a@b",
+        "git+https://ci:$TOKEN@gitlab/team/app@v1.2 http://host:8080/npm/@scope/pkg@1.2.3 https://u:[MASKED]@h/a@b",
+        "http://localhost:5173/@vite/client http://localhost:5173/node_modules/.pnpm/vue@3.4.21/dist/a@b/c.js",
         'api_key = "your-api-key-here"',
         'password = "********"',
         '"password": "Enter your password"',
@@ -228,6 +238,35 @@ def test_any_hunk_of_a_key_is_masked_however_its_file_is_written(form):
     assert not found(hunk(form, key_lines("CERTIFICATE", size=1164)))
 
 
+@pytest.mark.parametrize("context", ["-U0", "-U1"])
+def test_a_patch_with_little_context_sends_no_line_of_a_key(project, model, context):
+    project.git("init")
+    project.write("deploy.pem", "\n".join(KEY) + "\n")
+    project.git("add", ".")
+    project.git("commit", "-m", "Add a key")
+    project.write("deploy.pem", "\n".join([*KEY[:6], *KEY[7:14], KEY[14][::-1], *KEY[15:]]) + "\n")
+    patch = project.write("change.patch", project.git("diff", context) + "\n")
+    for flag, folder in (("--diff-file", "."), ("--diff-file", project.home), ("--input", ".")):
+        project.run("--prompt", "Review {{ input }}", flag, project.path / patch, "--refresh", cwd=folder)
+        sent = model.requests[-1].prompt
+        assert "[secret:" in sent and not [line for line in [*KEY[1:-1], KEY[14][::-1]] if line[2:14] in sent]
+
+
+def test_one_line_of_a_key_is_masked_but_a_checksum_is_not():
+    for form in ("{}", "{}\r", '    "{}\\n" +', "# {}"):
+        for line in KEY[1:-2]:
+            assert line[2:14] not in masked(f"@7 modified: a\n{hunk(form, [line])}")
+    assert not found("@1 modified: a\n" + hunk("{}", [f'integrity="sha384-{noise(64)}"', "x", noise(64, "0123abcd")]))
+
+
+def test_no_password_is_sent_however_many_there_are_or_however_a_url_holds_it(project, model):
+    passwords = [noise(14, seed=seed) + "!" for seed in range(300)] + ["p@ssw/0rd-Zq8"]
+    lines = [f"postgres://app:{word}@db/app" for word in passwords] + [f"refused {word}" for word in passwords]
+    project.run("--prompt", "{{ input }}", "--input", project.write("in.txt", "\n".join(lines)))
+    sent = model.requests[0].prompt
+    assert not [word for word in passwords if word[-6:] in sent] and sent.count("@db/app") == len(passwords)
+
+
 def test_a_certificate_in_the_next_hunk_does_not_vouch_for_a_key():
     certificate = key_lines("CERTIFICATE", seed=1)
     result = masked(f"{hunk('{}', KEY[5:9])}\n...\n{hunk('{}', certificate[-4:])}")
@@ -286,7 +325,7 @@ def test_the_password_inside_a_url_variable_is_known_in_both_spellings():
     assert found(f"tried {STRONG} and a8%2FKq%2B2Zx%3D9", env) == {STRONG, "a8%2FKq%2B2Zx%3D9"}
 
 
-@pytest.mark.parametrize(("written", "meant"), [("%21%2f", "!/"), ("/#", "/#"), ("@", "@")])
+@pytest.mark.parametrize(("written", "meant"), [("%21%2f", "!/"), ("/#", "/#"), ("@", "@"), ("@a/", "@a/")])
 def test_the_password_inside_a_url_variable_is_known_as_it_is_meant(written, meant):
     env = {"DATABASE_URL": f"postgres://app:{STRONG}{written}x@db/app"}
     assert found(f"tried {STRONG}{meant}x and {STRONG}{written}x", env) == {f"{STRONG}{meant}x", f"{STRONG}{written}x"}

@@ -10,7 +10,7 @@ from modelcache.base import jsontext
 from modelcache.masking import marks
 from modelcache.masking.placeholders import EMAIL, SECRET, Found, Placeholders
 from modelcache.masking.secrets import is_secret_variable
-from modelcache.masking.secrets.places import occurrences, occurrences_of_any
+from modelcache.masking.span import occurrences, occurrences_of_any
 
 # Each costs a pass over every turn of the model's.
 _MAX_ECHOED = 1000

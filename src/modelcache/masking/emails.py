@@ -17,15 +17,17 @@ _OTHER_ENDINGS = (
 _SHARED_ENDINGS = ("sh", "md", "py", "zip")
 _OBJECTS = frozenset({"self", "this", "cls", "np", "numpy", "torch", "tf", "jnp"})
 _STAND_IN = "masked-email-"
-# Scripts beyond this one include those written without spaces, where a local part would take in the whole sentence.
+# Scripts beyond this one include those written without spaces, so their letters never join a Latin local part.
 _LAST_CYRILLIC = "\u052f"
+# A local part has at most 64 bytes. A longer run of such letters is a sentence.
+_MAX_OTHER_LETTERS = 21
 
 
 def find_emails(text: str) -> list[Span]:
     """The local part of every address that may be a real person's."""
     at = text.find("@", 1)
     # Decorators and diff labels need no regex.
-    while at > 0 and (not _is_local(text[at - 1]) or text[at - 2 : at] in (" +", " -")):
+    while at > 0 and ((text[at - 1].isascii() and not _is_local(text[at - 1])) or text[at - 2 : at] in (" +", " -")):
         at = text.find("@", at + 1)
     if is_escaped := "%" in text and "%40" in text:
         at = 0
@@ -49,6 +51,12 @@ def _is_local(character: str) -> bool:
 
 def _local_start(text: str, at: int) -> int:
     start = at
+    if text[at - 1 : at] > _LAST_CYRILLIC:
+        from unicodedata import category  # Vowel signs are no letters to str.isalpha.
+
+        while start and text[start - 1] > _LAST_CYRILLIC and category(text[start - 1])[0] in "LMN":
+            start -= 1
+        return start if at - start <= _MAX_OTHER_LETTERS else at
     # A URL writes the plus of ops+ci as %2B.
     while start and (_is_local(text[start - 1]) or text.startswith(("%2B", "%2b"), start - 1)):
         start -= 1

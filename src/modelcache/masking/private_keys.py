@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from modelcache.masking.span import Span, compiled
+from modelcache.masking.span import POSSIBLE, Span, compiled, outline_table
 
 _PIECE = (
     r"-----(?P<marker>BEGIN|END) (?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?-----"
@@ -19,8 +19,9 @@ _LINE_AFTER = rf"""(?>{_BREAK}){{1,60}}?{_SHORT_LINE}(?=["'\r\n]|\\+[nr]|\Z)"""
 _LINE_BEFORE = rf"""(?:^|(?<=[\s"'+-]))(?!\+){_SHORT_LINE}(?=["'\r\n]|\\+[nr]){_BREAKS}?\Z"""
 # A line is 64 characters in PEM and 70 in OpenSSH. Its leading pluses are taken for a diff's sign.
 _LINE_WIDTHS = range(61, 73)
+_TRIMMINGS = " \t\r\"'`,;.#*>/\\+-"
 _HUNK_BORDER = r"\n(?:\.\.\.\n|@@ -)"
-_OUTLINE = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/", b"x" * 64)
+_OUTLINE = outline_table(x=b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
 # Room between two lines for a log's prefix and a short last line, and after BEGIN for headers such as DEK-Info.
 _LINE_GAP = 160
 _HEADER_GAP = 300
@@ -50,32 +51,42 @@ def find_private_keys(text: str) -> Iterator[Span]:
 
 
 def _may_hold_bare_hunk(text: str) -> bool:
-    """Whether this may be a diff in which two lines of a key's width follow each other."""
+    """Whether this may be a diff with a line of a key's width."""
     if "\n@" not in text:
         return False
-    outline = text.encode("ascii", "replace").translate(_OUTLINE)
-    previous = -_LINE_GAP
-    while (at := outline.find(b"x" * 64, max(previous + 64, 0))) >= 0:
-        is_next_line = at - previous < _LINE_GAP and "\n" in text[previous:at]
-        if is_next_line and _is_in_diff(text, max(previous, 0), at) and not text[at : at + 64].islower():
+    outline, end = text.encode("ascii", "replace").translate(_OUTLINE) + b" ", 0
+    while (start := outline.find(b"x" * 64, end)) >= 0:
+        end = outline.find(b" ", start)
+        if _is_own_line(text, start, end) and _is_in_diff(text, start, end) and not text[start:end].islower():
             return True
-        previous = at
     return False
 
 
 def _is_in_diff(text: str, start: int, end: int) -> bool:
     """Whether these lines have labels, or come just after a hunk's header."""
-    return "\n@" in text[start:end] or "@@ -" in text[max(start - _HUNK_REACH, 0) : start]
+    before = text[max(start - _HUNK_REACH, 0) : start]
+    return "\n@" in text[start:end] or before.rpartition("\n")[2].startswith("@") or "@@ -" in before
+
+
+def _is_own_line(text: str, start: int, end: int) -> bool:
+    """Whether this has a diff's line to itself, or is a hunk's heading, which git takes from a line above the hunk."""
+    before = text[max(start - _LINE_GAP, 0) : start].rpartition("\n")[2]
+    is_first = before.endswith((" @@ ", ", below: ")) or not before.lstrip("@0123456789").strip(_TRIMMINGS)
+    return is_first and not text[end : end + 20].partition("\n")[0].strip(_TRIMMINGS + "=rn")
 
 
 def _bare_hunks(text: str, chain: list[re.Match[str]]) -> Iterator[Span]:
     """Diff lines from the middle of a PEM block, with nothing to say that it is a public one."""
     for lines in _adjacent(chain):
         start, end = lines[0].start(), lines[-1].end()
-        if sum(len(line[0]) in _LINE_WIDTHS for line in lines) < 3 or text[start:end].isupper():
+        whole = [line for line in lines if len(line[0]) in _LINE_WIDTHS]
+        # A patch with little context shows fewer lines, and those may as well be any other base64.
+        is_sure = len(whole) >= 3
+        if not (is_sure or any(_is_own_line(text, *line.span()) for line in whole)):
             continue
-        if _is_in_diff(text, start, end) and not _has_marker_nearby(text, start, end):
-            yield start, _with_short_line(text, end), "private-key"
+        is_hex = not any(map(str.islower, text[start:end]))
+        if not is_hex and _is_in_diff(text, start, end) and not _has_marker_nearby(text, start, end):
+            yield start, _with_short_line(text, end), "private-key" if is_sure else POSSIBLE
 
 
 def _has_marker_nearby(text: str, start: int, end: int) -> bool:

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from modelcache.masking.private_keys import find_private_keys
 from modelcache.masking.secrets.named import find_named
-from modelcache.masking.secrets.names import POSSIBLE
-from modelcache.masking.secrets.places import find_placed, find_secret_data, occurrences, occurrences_of_any
+from modelcache.masking.secrets.places import find_placed, find_secret_data
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.runs import is_mixed, long_runs, short_runs
 from modelcache.masking.secrets.shapes import find_tokens
 from modelcache.masking.secrets.variables import is_secret_variable, spellings_of, suspect_variables
-from modelcache.masking.span import Span
+from modelcache.masking.span import POSSIBLE, Span, occurrences, occurrences_of_any
 
 __all__ = ["SecretScanner", "is_secret_variable", "is_sure"]
 

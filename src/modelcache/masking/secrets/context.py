@@ -1,9 +1,9 @@
 """Reads what the text around a generated value says about it, whatever the language or format."""
 
-from modelcache.masking.secrets.names import POSSIBLE, PUBLIC, name_kind, split_words, word_kind
+from modelcache.masking.secrets.names import PUBLIC, name_kind, split_words, word_kind
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.values import NEW_LINE
-from modelcache.masking.span import compiled
+from modelcache.masking.span import POSSIBLE, compiled
 
 _CREDENTIAL_WORDS = " login otp totp pepper signing license keystore keychain keymaterial "
 _COLLECTIONS = " secrets tokens keys apikeys passwords "

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from modelcache.masking.secrets.literals import arguments, literal, on_next_lines
 from modelcache.masking.secrets.names import NAME_HINTS, name_kind, split_words
-from modelcache.masking.secrets.places import occurrences
 from modelcache.masking.secrets.values import ANY, CHOSEN, GENERATED, STRONG
-from modelcache.masking.span import Span, compiled
+from modelcache.masking.span import Span, compiled, occurrences
 
 _LOGIN_CALLS = ("login", "connect", "bind", "authenticate", "pdo", "mysqli", "sequelize", "ftp")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"

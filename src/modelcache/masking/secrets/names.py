@@ -7,8 +7,6 @@ from modelcache.masking.secrets.randomness import looks_generated
 # Every name that announces a secret holds one of these.
 NAME_HINTS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "_pat", "psk")
 PUBLIC = "public"
-# The kind of a generated value about which little else is known.
-POSSIBLE = "possible"
 
 _LOWER = b"abcdefghijklmnopqrstuvwxyz"
 _CASES = bytes(ord("a") if byte in _LOWER else ord("A") if 65 <= byte <= 90 else ord(" ") for byte in range(256))

@@ -1,20 +1,12 @@
 """Finds credentials that have no name, by a syntax that has a place for one: URLs, commands, SQL and files."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
+from modelcache.masking.secrets.logins import USER, find_logins
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.values import ANY, CHOSEN, GENERATED, NEW_LINE, decoded, is_secret
-from modelcache.masking.span import Span, compiled
+from modelcache.masking.span import Span, compiled, occurrences
 
-# Up to here, a search for each part is quicker than one look at every position, for a part's first characters.
-_FEW_PARTS, _HEAD = 200, 6
-# The colon inside a placeholder does not start a password, nor does one in an IPv6 address.
-_USER = r"""(?>(?:\[(?:secret|volatile):[\w#-]{1,99}\]|[^\s/:@"'<>\[]){0,200})"""
-_PORT = r"(?i:\d*/|\d+\?\w+=|[${]*\w*port\}?/)"
-# The second sort has symbols that should have been escaped. A quote before an operator ends the URL's string.
-_PASSWORD = r"""([^\s/"'<>]{1,4000})|((?>(?:[^\s"'@:]|:(?!//)|'(?![+.,)\]])){1,100}))"""
-_HOST = r"@(?!sha256:)[\w\[$%{]"  # Not the digest in docker://image:tag@sha256:...
-_LOGIN = rf"://({_USER})(?:((?<!/git)@[\w.-]{{1,99}}+)?:(?!{_PORT})(?:{_PASSWORD}))?(?={_HOST})"
 _WORD = r"""(?:'([^'\n]{1,200})'|\\?"([^"\n]{1,200}?)\\?"|(?![-<>|])((?:[^\s"'`\\]|\\(?![nr"])){1,200}))"""
 _AFTER_USER = r"""(?:@[\w.-]{1,99})?:((?:[^\s"'\\]|\\(?![n"])){1,999})"""
 _GAP = rf"(?>(?:{NEW_LINE}|[ \t]){{1,40}})"
@@ -35,7 +27,7 @@ _PLACES = (
     (" -", ("zip ",), rf" -P {_WORD}", ANY),
     (" -", ("redis-cli", "valkey-cli"), rf" -a {_WORD}", ANY),
     (" -", ("ldap", "security "), rf" -w {_WORD}", ANY),
-    (" -", ("curl",), rf""" -(?:[uU] ?|-user[ =])\\?["']?{_USER}{_AFTER_USER}""", ANY),
+    (" -", ("curl",), rf""" -(?:[uU] ?|-user[ =])\\?["']?{USER}{_AFTER_USER}""", ANY),
     (" -", ("smbclient", "lftp"), rf" -[uU] ['\"]?[\w/.@-]+[%,]{_WORD}", ANY),
     (" -", ("htpasswd",), rf" -b\w* (?:-\w+ )?\S+ (?:\S+ )?{_WORD}", CHOSEN),
     ("securestring", (), rf"(?i)securestring (?:-string )?{_WORD}", CHOSEN),
@@ -60,7 +52,7 @@ _REACH = 200
 
 def find_placed(text: str, lowered: str) -> Iterator[Span]:
     if "@" in text:
-        yield from _logins(text)
+        yield from find_logins(text)
     # Looking for one character is many times faster than looking for a word, and often rules the word out.
     for cue in [cue for cue in _BY_CUE if cue[1] in lowered and cue in lowered]:
         for at in occurrences(lowered, cue):
@@ -82,24 +74,6 @@ def _command_before(text: str, option: int) -> str:
     return line.rpartition("&& ")[2].rpartition("| ")[2].rpartition("; ")[2]
 
 
-def _logins(text: str) -> Iterator[Span]:
-    for at in occurrences(text, "://"):
-        authority = text[at + 3 : at + _REACH].partition("/")[0]
-        may_hold_login = "@" in authority or ":" in authority or len(authority) == _REACH - 3
-        if may_hold_login and (login := compiled(_LOGIN).match(text, at)):
-            user, domain, plain, raw = login.groups("")
-            # After user@host, words and slashes are a repository's path.
-            demand = GENERATED if raw and (domain or "." in user) else ANY
-            if (plain or raw) != user and is_secret(plain or raw, demand):
-                yield *login.span(3 if plain else 4), "password"
-            if len(user) >= 20 and is_secret(user, GENERATED):
-                yield *login.span(1), "token"
-    for at in occurrences(text, "@tcp("):  # Go's MySQL driver.
-        login = compiled(r"""(?:^|[\s"'=`])\w+:([^\s"']+)\Z""").search(text, max(at - 99, 0), at)
-        if login and is_secret(login[1], ANY):
-            yield *login.span(1), "password"
-
-
 def find_secret_data(text: str) -> Iterator[Span]:
     """The entries of a Kubernetes Secret. A hunk may not show its `kind`, but only a Secret has text in base64."""
     if ("ata:" in text and ("ata:\n" in text or "ata:\r" in text or "ata:\\n" in text)) or 'ata": {\n' in text:
@@ -109,23 +83,3 @@ def find_secret_data(text: str) -> Iterator[Span]:
                 is_text = len(entry[1]) % 4 == 0 and decoded(entry[1]).rstrip("\n").isprintable()
                 if is_text or (has_kind and looks_generated(entry[1], 12)):
                     yield *entry.span(1), "secret"
-
-
-def occurrences_of_any(text: str, parts: Collection[str]) -> Iterator[tuple[int, str]]:
-    """In no order, and in a time that stops growing with the number of parts."""
-    lengths: dict[str, set[int]] = {}
-    for part in parts:
-        if len(parts) <= _FEW_PARTS or len(part) < _HEAD:
-            yield from ((at, part) for at in occurrences(text, part))
-        else:
-            lengths.setdefault(part[:_HEAD], set()).add(len(part))
-    for at in range(len(text) if lengths else 0):
-        if (head := text[at : at + _HEAD]) in lengths:
-            yield from ((at, part) for length in lengths[head] if (part := text[at : at + length]) in parts)
-
-
-def occurrences(text: str, part: str) -> Iterator[int]:
-    end = 0
-    while (at := text.find(part, end)) >= 0:
-        end = at + len(part)
-        yield at

@@ -1,21 +1,15 @@
 """Picks out the small share of a text that could be generated, in a few passes that need no regex."""
 
+from modelcache.masking.span import outline_table
+
 # Where it starts, and its text.
 Run = tuple[int, str]
 
 _LOWER = b"abcdefghijklmnopqrstuvwxyz"
 _PLAIN = _LOWER + b"_./"
 _OTHERS = _LOWER.upper() + b"0123456789"
-
-
-def _outline(**sorts: bytes) -> bytes:
-    """A table that turns each byte into the name of its sort, or a space."""
-    names = {byte: ord(name) for name, members in sorts.items() for byte in members}
-    return bytes(names.get(byte, ord(" ")) for byte in range(256))
-
-
-_TOKENS = _outline(x=_LOWER + _OTHERS + b"_-.+/~%")
-_CASES = _outline(a=_LOWER, A=_OTHERS + b"!@#$%^&*", _=b"_-.+/~")
+_TOKENS = outline_table(x=_LOWER + _OTHERS + b"_-.+/~%")
+_CASES = outline_table(a=_LOWER, A=_OTHERS + b"!@#$%^&*", _=b"_-.+/~")
 _PIECES = bytes.maketrans(b"_-./~", b"     ")
 _SHORTEST_RUN = b"x" * 16
 _PASSWORD_LENGTHS = range(10, 41)

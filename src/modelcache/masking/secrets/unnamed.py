@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from modelcache.masking.secrets.context import names_an_issuer, said_around
-from modelcache.masking.secrets.names import POSSIBLE, PUBLIC, split_words, word_kind
+from modelcache.masking.secrets.names import PUBLIC, split_words, word_kind
 from modelcache.masking.secrets.randomness import is_hex, looks_generated
 from modelcache.masking.secrets.runs import Run, is_mixed
 from modelcache.masking.secrets.shapes import is_id, is_issued
 from modelcache.masking.secrets.values import GENERATED, decoded, is_location, is_secret
-from modelcache.masking.span import Span, compiled
+from modelcache.masking.span import POSSIBLE, Span, compiled
 
 _URL_PATHS = (
     "hook", "/token/", "/key/", "/reset", "/integration", "/heartbeat/", "/push/", "hc-ping", "infura",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from modelcache.masking.secrets.logins import password_past_its_sign
 from modelcache.masking.secrets.names import NAME_HINTS, name_kind
 from modelcache.masking.secrets.randomness import looks_generated
 from modelcache.masking.secrets.values import is_location, is_reference, is_stand_in
@@ -57,6 +58,7 @@ def _url_password(url: str) -> str:
     if "@" not in authority and (":" not in authority or authority.rpartition(":")[2].isdigit()):
         return ""
     user, _, password = (authority if "@" in authority else rest).rpartition("@")[0].partition(":")
+    password = password_past_its_sign(rest[len(user) + 1 :]) or password
     return password or (user if len(user) >= _SHORTEST_PHRASE and looks_generated(user) else "")
 
 
