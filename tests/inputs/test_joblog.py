@@ -153,6 +153,26 @@ def test_a_secret_that_only_a_cut_line_names_is_not_sent(form):
     assert text.endswith("\nbad [secret cut] in node-modules\n")
 
 
+@pytest.mark.parametrize("others", ["token=Tk{:06}x9Zq", "token=acme_live_{:06}"])
+def test_nor_is_it_after_thousands_of_other_values(others):
+    secret = "acme_live_Zq8xv2Lm9wTk4"
+    text, _ = clean_lines(*filler(3000, others), f"token={secret}", *filler(900), f"bad {secret}")
+    assert text.endswith("\nbad [secret cut]\n")
+
+
+@pytest.mark.parametrize(
+    "middle, cut",
+    [("\n".join(["wait"] * 9000), "cut 8,702 earlier lines"), ("wait " * 20_000, "cut the middle of 1 long line")],
+    ids=["many lines", "one line"],
+)
+def test_a_cut_is_reported_on_a_hit_too_however_the_answer_is_read(project, model, middle, cut):
+    log = project.write("job.log", f"start\n{middle}\nexit 1\n")
+    for _ in range(2):
+        assert cut in project.run("builtin:explain-failure", "--job-log", log, "--quiet", "--markdown", "a.md").stderr
+        assert cut in (project.path / "a.md").read_text()
+    assert model.calls == 1
+
+
 def test_wide_lines_are_cut_at_the_same_line_whatever_a_durations_width():
     logs = ("".join(f"{n} {'word ' * 60}in {took}\n" for n in range(500)) for took in ("9s", "1234.56s"))
     quick, slow = (clean(log)[0] for log in logs)

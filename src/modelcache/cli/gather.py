@@ -49,6 +49,8 @@ class Inputs:
         # Every file that is read, so that none is written over.
         self.files = [*filter(None, (flags.input, flags.diff_file, flags.job_log)), *self._template.files]
         self.left_out: list[tuple[str, str]] = []
+        # What was cut from a job's log, in words.
+        self.cut = ""
         self._filled_by: dict[str, str] = {}
         self._stdin_is_read = False
         _check_encoding(flags.encoding)
@@ -122,9 +124,9 @@ class Inputs:
         from modelcache.inputs.logs.joblog import clean_job_log
 
         with self._open(path) as stream:
-            text, cut = clean_job_log(stream, _describe(path), self._flags.encoding)
-        if cut:  # Even --quiet must not hide that a part of the input was not looked at.
-            console.status(f"{_describe(path)}: {cut}")
+            text, self.cut = clean_job_log(stream, _describe(path), self._flags.encoding)
+        if self.cut:  # Even --quiet must not hide that a part of the input was not looked at.
+            console.status(f"{_describe(path)}: {self.cut}")
         return not_empty(text, _describe(path))
 
     def _read_commits(self) -> None:

@@ -48,6 +48,7 @@ class Publisher:
         named = (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files, *possible_inputs)
         self._inputs = [path for path in named if path]
         self._left_out: Gaps = ()
+        self._cut = ""
         self._merge_request: MergeRequest | None = None
         self._finds = self._is_prepared = self._is_published = False
 
@@ -67,7 +68,7 @@ class Publisher:
             raise NotPassedError(self._flags.fail_on, f"the review got no answer: {error}") from None
 
     def prepare(self, prompt: Prompt, inputs: Inputs, left_out: Gaps) -> None:
-        self._inputs, self._finds = inputs.files, prompt.is_review
+        self._inputs, self._cut, self._finds = inputs.files, inputs.cut, prompt.is_review
         self._left_out = [(self._path(path), why) for path, why in left_out]
         for name in ("codequality", "sarif", "fail_on"):
             if getattr(self._flags, name) is not None and not self._finds:
@@ -119,7 +120,12 @@ class Publisher:
         answered = [answer for answer in answers if not answer.outcome.error]
         failures = [(self._path(item), why) for item, why in failed(answers)]
         review = Review(
-            self._name, failures=failures, left_out=self._left_out, answered=len(answered), scope=self._flags.include
+            self._name,
+            failures=failures,
+            left_out=self._left_out,
+            answered=len(answered),
+            scope=self._flags.include,
+            cut=self._cut,
         )
         if not self._finds:
             return review._replace(answers=[(r.outcome.item, answer_of(r, self._flags.field)) for r in answered])

@@ -73,6 +73,8 @@ def _body(review: Review) -> Iterator[str]:
     """What is missing comes first, so that cutting the end off never hides it."""
     if review.scope:
         yield f"**Only for:** {', '.join(map(_short, review.scope))}"
+    if review.cut:
+        yield f"**From a part of the log:** modelcache {review.cut}."
     yield from _grouped(review.failures, _missing(review).capitalize(), _MAX_FAILED)
     yield from _grouped(review.left_out, "Left out" if review.findings is None else "Not reviewed", _MAX_LEFT_OUT)
     yield from _by_file(review.findings or ())

@@ -42,6 +42,8 @@ class Review(NamedTuple):
     answered: int = 0
     # The globs of --include.
     scope: Sequence[str] = ()
+    # What the model was not shown of a job's log.
+    cut: str = ""
 
     @property
     def check(self) -> str:

@@ -1,5 +1,6 @@
 """Keeps a short log whole, and of a long one the end and the errors before it."""
 
+from modelcache.base.units import plural
 from modelcache.inputs.logs.cuts import LOOKBACK_LINES, after_key, shorten, with_name
 from modelcache.inputs.logs.errors import Error, Errors, count_errors, error_position
 from modelcache.inputs.logs.terminal import CUT_MARK, last_drawn
@@ -59,9 +60,16 @@ class Excerpt:
 
     def finish(self) -> tuple[str, list[str]]:
         """The text, and a phrase for each sort of thing that was cut."""
-        if self._room >= 0:
-            tidied = (_tidy(line, MAX_CHARACTERS) for line in self._lines)
-            return "\n".join(line for line in tidied if line is not None).strip("\n"), []
+        # The reader has cut the longest lines already, so even a log that fits may lack something.
+        kept, cuts = self._whole() if self._room >= 0 else self._errors_and_tail()
+        if count := sum(CUT_MARK in line for line in kept):
+            cuts.append(f"the middle of {plural(count, 'long line')}")
+        return "\n".join(kept).strip("\n"), cuts
+
+    def _whole(self) -> tuple[list[str], list[str]]:
+        return [line for raw in self._lines if (line := _tidy(raw, MAX_CHARACTERS)) is not None], []
+
+    def _errors_and_tail(self) -> tuple[list[str], list[str]]:
         first, tail = self._tail()
         self._errors.scan(self._lines, self._offset, self._scanned, first, ends_at_tail=True)
         tail_start = self._offset + first
@@ -81,10 +89,8 @@ class Excerpt:
         if count := tail_start - len(earlier):
             shown = {number: line for error in errors for number, line in enumerate(error.lines, error.start)}
             passed_over = self._errors.count - count_errors([shown[number] for number in earlier])
-            cuts.append(_counted(count, "earlier line") + f" ({passed_over:,} may tell of errors)" * (passed_over > 0))
-        if count := sum(CUT_MARK in line for line in kept):
-            cuts.append(f"the middle of {_counted(count, 'long line')}")
-        return "\n".join(kept).strip("\n"), cuts
+            cuts.append(plural(count, "earlier line") + f" ({passed_over:,} may tell of errors)" * (passed_over > 0))
+        return kept, cuts
 
     def _tail(self) -> tuple[int, list[str]]:
         """Where the tail starts, and its lines. Halving them to fit keeps it still when a number gains a digit."""
@@ -123,7 +129,3 @@ def _tidy(raw: bytes, limit: int) -> str | None:
         if hint in line:
             line = compiled(source).sub(replacement, line)
     return line
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count > 1)}"
