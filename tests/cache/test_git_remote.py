@@ -11,6 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 
@@ -138,6 +139,19 @@ def test_close_removes_the_private_scratch_folders_and_use_may_go_on(connect, ur
         assert {path.stat().st_mode & 0o777 for path in (tmp_path / "scratch").iterdir()} == {0o700}
         remote.close()
         assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_a_removal_that_is_cut_short_is_finished_later_and_no_other_folder_goes(connect, url, tmp_path, monkeypatch):
+    (own := tmp_path / "scratch/modelcache-git-checkout").mkdir()
+    for step in range(4):
+        put(remote := connect(url), {"ab/x": b"%d" % step})
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "unlink", Mock(wraps=os.unlink, side_effect=[*[DEFAULT] * 3 * step, *[OSError] * 99]))
+            remote.close()
+        assert len(list(own.parent.iterdir())) == 2
+        remote.names()
+        remote.close()
+        assert list(own.parent.iterdir()) == [own]
 
 
 def test_little_of_a_large_remote_travels(connect, git_server, url):

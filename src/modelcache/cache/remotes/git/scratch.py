@@ -24,7 +24,8 @@ class Scratch:
             (self.path / _MARK).touch()
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        with suppress(OSError):
+            _remove(self.path)
         if self._lock is not None:
             os.close(self._lock)
 
@@ -34,7 +35,17 @@ def _remove_abandoned() -> None:
         with suppress(OSError):
             if (folder / _MARK).exists():
                 os.close(_locked(folder))
-                shutil.rmtree(folder)
+                _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """The mark goes last, so that a later run can finish what is cut short here."""
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == _MARK):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    folder.rmdir()
 
 
 def _locked(folder: Path) -> int:
