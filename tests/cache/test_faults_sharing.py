@@ -1,4 +1,4 @@
-"""Runs are killed while they write to a remote, to translated pages and to a table, and `exec` while it streams.
+"""Runs are killed while they write to a remote, to translated pages and to a table, and `exec` while it answers.
 
 The settings are those of test_faults.py. Each test kills a third as many.
 """
@@ -16,6 +16,7 @@ from contextlib import suppress
 import pytest
 import requests
 from proxy import wire
+from proxy.embedder import embedding, inputs_of, vector
 from proxy.every_api import APIS, ask, asked, said
 from proxy.fronts import REAL_KEY, Exec, verdict
 
@@ -68,14 +69,15 @@ def test_a_run_removes_its_own_scratch_folders_and_a_killed_runs(project, model,
 
 
 def test_killed_jobs_leave_a_sound_remote_and_their_folders_catch_up(
-    project, model, provider, git_server, scratch, chance
+    project, model, provider, each_kind, scratch, chance
 ):
-    runners = Runners(project, git_server.new_repository())
+    runners = each_kind
     each = ("--prompt", "{{ input }}", "--each", "*.txt", "--json", *BOTH)
     for number in range(KILLS):
         texts = [f"text {number} {item}" for item in range(4)]
         for item, text in enumerate(texts):
             project.write(f"{item}.txt", text)
+        runners.write({f"{item:02x}/{item:02x}{number:062x}.json": b"damaged" for item in range(8)})
         provider.free_calls, calls, folder = 2, model.calls, runners.cold()
         job, collector = project.start("run", *each, env=folder), project.start("gc", "--remote")
         model.wait_for_calls(calls + 4)
@@ -93,7 +95,8 @@ def test_killed_jobs_leave_a_sound_remote_and_their_folders_catch_up(
         wanted = [signed(line["model"], text) for line, text in zip(retried, texts, strict=True)]
         assert [line["response"] for line in retried] == [line["response"] for line in shared.json_lines] == wanted
     for name, data in runners.entries().items():
-        decode_entry(data, name[3:67])
+        if int(name[5:67], 16) >= KILLS:  # The others were there for `gc` to remove.
+            decode_entry(data, name[3:67])
 
 
 def test_killed_translations_tear_no_page_and_lose_no_correction(project, model, provider, chance):
@@ -187,3 +190,26 @@ def test_a_killed_exec_has_stored_each_stream_that_it_ended_and_no_half_of_one(p
                 response = ask(front, api, text, is_streamed=True)
                 assert said(api, response) == f"About {text}."
                 assert verdict(response) == "hit" or text == questions[-1][1]
+
+
+def test_a_killed_exec_keeps_each_vector_that_it_gave(project, model, chance):
+    model.default = embedding()
+    project.env["OPENAI_API_KEY"] = REAL_KEY
+
+    def embed(front, texts):
+        body = {"model": "test-model", "input": texts}
+        reply = front.request("POST", f"{front.urls['openai']}/embeddings", json=body, timeout=60).json()
+        assert [item["embedding"] for item in reply["data"]] == [vector(text) for text in texts]
+
+    for number in range(KILLS):
+        batches = []
+        with Exec(project) as front, suppress(requests.RequestException):
+            for count in itertools.count():
+                if count == 1:
+                    threading.Timer(chance.uniform(0, 0.1), front.process.kill).start()
+                batches.append([f"text {number} {count} {item}" for item in range(20)])
+                embed(front, batches[-1])
+        calls = model.calls
+        with Exec(project) as front:
+            embed(front, [text for batch in batches for text in batch])
+        assert {text for request in model.requests[calls:] for text in inputs_of(request)} <= set(batches[-1])

@@ -7,11 +7,12 @@ import math
 import shutil
 
 from hypothesis import strategies as st
-from hypothesis.stateful import rule
+from hypothesis.stateful import rule, run_state_machine_as_test
 
 from modelcache import Client
 from support.gate import GateProcess
 from support.remotes import KEY, bare_repository
+from support.s3_server import one_s3_server
 from support.searching import ProjectMachine, costly
 from support.two_routes import DOWN, USED_UP, TwoRoutes, signed
 
@@ -87,9 +88,21 @@ class OwnFolders(SharedFolder):
 
 
 class Remote(OwnFolders):
-    def __init__(self):
+    """`gc` runs before each cold start, and must take nothing that is fresh."""
+
+    def __init__(self, s3=None):
         super().__init__()
-        self.project.env |= {"MODELCACHE_REMOTE": bare_repository(self.project.home / "cache.git"), **KEY}
+        url = s3.new_bucket() if s3 else bare_repository(self.project.home / "cache.git")
+        self.project.env |= {"MODELCACHE_REMOTE": url, **KEY, **(s3.env if s3 else {})}
+
+    def lose(self, runner):
+        super().lose(runner)
+        assert "warning" not in self.project.modelcache("gc", "--remote").stderr
+
+
+@one_s3_server
+def test_bucket(s3):
+    run_state_machine_as_test(lambda: Remote(s3), settings=costly(3, steps=12))
 
 
 class Gate(OwnFolders):

@@ -32,19 +32,6 @@ def runners(project, tmp_path):
     return Runners(project, bare_repository(tmp_path / "cache.git"))
 
 
-@pytest.fixture
-def over_http(project, git_server):
-    return Runners(project, git_server.new_repository())
-
-
-@pytest.fixture(params=["git", pytest.param("s3", marks=one_s3_server)])
-def each_kind(request, project):
-    if request.param == "git":
-        return request.getfixturevalue("over_http")
-    s3 = request.getfixturevalue("s3")
-    return Runners(project, s3.new_bucket() + "/team/cache", s3.env)
-
-
 def pages(project, count):
     for number in range(count):
         project.write(f"docs/{number:03}.md", f"Page {number}.\n")

@@ -3,17 +3,19 @@
 A script always gets the provider's own answer with its own secrets in it, and a complete one is never paid for again.
 """
 
+import shutil
 from collections import Counter
 from textwrap import wrap
 
 from hypothesis import strategies as st
-from hypothesis.stateful import rule
+from hypothesis.stateful import rule, run_state_machine_as_test
 from proxy import wire
 from proxy.embedder import embedding, inputs_of, vector
 from proxy.every_api import APIS, ask, asked, said
 from proxy.fronts import REAL_KEY, Exec, open_gate, verdict
 
 from support.fake_secrets import noise
+from support.s3_server import one_s3_server
 from support.searching import ProjectMachine, costly
 
 TEXTS = st.sampled_from(["one", "one ", "Grüße"])
@@ -32,8 +34,9 @@ class Scripts(ProjectMachine):
 
     uses_gate = False
 
-    def __init__(self):
+    def __init__(self, remote=()):
         super().__init__()
+        self.project.env.update(remote)
         env, self.model.default = self.project.env, self.provider
         env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), self.model.origin)
         env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), REAL_KEY)
@@ -59,6 +62,9 @@ class Scripts(ProjectMachine):
     )
     def script(self, requests, api, user, token, inputs, dimensions, is_new_job):
         if is_new_job:
+            if "MODELCACHE_REMOTE" in self.project.env:  # The runner keeps nothing.
+                self.front.__exit__()
+                shutil.rmtree(self.project.cache, ignore_errors=True)
             self.front.again()
             last_job, self.seen = self.seen, Counter()
             for last_api, template, temperature in last_job.elements():
@@ -95,6 +101,13 @@ class Scripts(ProjectMachine):
 
 class ScriptsAtTheGate(Scripts):
     uses_gate = True
+
+
+@one_s3_server
+def test_cold_runners_with_a_bucket(s3):
+    run_state_machine_as_test(
+        lambda: Scripts({"MODELCACHE_REMOTE": s3.new_bucket(), **s3.env}), settings=costly(3, steps=8)
+    )
 
 
 TestExec, TestGate = Scripts.TestCase, ScriptsAtTheGate.TestCase
