@@ -110,6 +110,13 @@ def rewritten(text, reply, path="a.md"):
         ("# Set up\n\n[Go](#set-up)\n", "Aufbau", '# Aufbau<a id="set-up"></a>\n\n[Go](#set-up)\n'),
         ("a *b*\n", "c<em>d</em>", "c<em>d</em>\n"),
         ("# Set up\n", "Aufbau", "# Aufbau\n"),
+        ("## Set up\n", "Aufbau", '## Aufbau<a id="set-up"></a>\n'),
+        ("## Set up\n", "SET UP", "## SET UP\n"),
+        ("## Set up {#s}\n", "Aufbau", "## Aufbau {#s}\n"),
+        ('<a name="set-up"></a>\n## Set up\n', "Aufbau", '<a name="set-up"></a>\n## Aufbau\n'),
+        ("## _Use_ `<b>` [now](x)\n", "`<b>` [a](x)", '## `<b>` [a](x)<a id="use-b-now"></a>\n'),
+        ("## Node.js tips\n", "Tipps", '## Tipps<a id="nodejs-tips"></a><a id="node-js-tips"></a>\n'),
+        ('## Set up<a id="s"></a>\n', "Aufbau", '## Aufbau<a id="s"></a><a id="set-up"></a>\n'),
     ],
 )
 def test_a_reply_is_mended(text, reply, wanted):

@@ -127,6 +127,23 @@ def test_a_run_for_one_page_and_one_for_all_know_each_others_corrections(project
     assert output(project, "sub/b.md") == "# OTHER PAGE\n\nMehr WORDS.\n"
 
 
+def test_a_link_to_a_heading_works_whichever_pages_are_in_the_run(project, model):
+    model.default = answering(lambda text: text.replace("Install", "Einrichten"))
+    project.write("docs/a.md", "See [this](sub/b.md#install) and [that](sub/b.md#install-1).\n")
+    project.write("docs/sub/b.md", source := "# Guide\n\n## Install\n\n### Install\n")
+    wanted = (
+        '# Guide\n\n## Einrichten<a id="install"></a>\n\n### Einrichten<a id="install-1"></a><a id="install_1"></a>\n'
+    )
+    assert project.run(*TRANSLATE, "--input", "docs/sub/b.md").stdout == wanted
+    project.run(*SITE)
+    assert output(project, "sub/b.md") == wanted
+    # The anchors are neither a person's correction nor a part of the kept answer.
+    shutil.rmtree(project.cache)
+    project.write("docs/sub/b.md", source.replace("## Install\n\n", "", 1))
+    assert "correction" not in project.run(*SITE, "--offline").stderr
+    assert output(project, "sub/b.md") == '# Guide\n\n### Einrichten<a id="install"></a>\n'
+
+
 def test_translations_among_the_sources_are_not_translated_again(project):
     for language in ("de", "fr", "de"):
         project.run("builtin:translate", "--var", f"lang={language}", *SITE[3:-1], f"docs/{language}")

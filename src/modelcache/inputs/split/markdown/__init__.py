@@ -3,21 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from urllib.parse import unquote
 
 from modelcache.base.errors import ContractError
 from modelcache.inputs.split.document import Document, Piece
-from modelcache.inputs.split.markdown import fitting, front_matter
+from modelcache.inputs.split.markdown import anchors, fitting, front_matter
 from modelcache.inputs.split.markdown.blocks import Span, defined_labels, spans, trimmed
 from modelcache.inputs.split.markdown.shadow import Shadow
 from modelcache.inputs.split.markdown.syntax import has_words, labels_in, unwrapped, with_labels
 
 _LONGEST_CONTEXT = 60
 _HARD_BREAK = re.compile(r"(?:(?<! )  ++|(?<!\\)\\)\n")
-_ANCHOR = re.compile(r'<a id="[^"<>]*+"></a>\Z')
-_LINK_ON_PAGE = re.compile(r"""#(?:(?<=\]\(#)|(?<=\]: #)|(?<=href=["']#))([\w%-]++)""")
-_ID = re.compile(r"""(?:\{:? ?#|\{/\* ?#?| (?:id|name)=["'])([\w-]++)""")
-_NOT_IN_SLUG = re.compile(r"\]\([^()]*+\)|<[^<>]*+>|[^\w -]")
 
 
 def split(text: str, path: str) -> Document:
@@ -29,7 +24,8 @@ class MarkdownPage:
         self.text = text
         self._is_mdx = is_mdx
         self._spans: dict[int, Span] = {}
-        body = front_matter.length(text)
+        self._headings: list[tuple[int, int]] = []
+        self._body = body = front_matter.length(text)
         shadow = Shadow(text, body, is_mdx)
         self._labels = defined_labels(text, shadow)
         fields = list(front_matter.fields(text[:body]))
@@ -43,6 +39,7 @@ class MarkdownPage:
         for span in spans(text, shadow):
             words = self._words(text[span.start : span.end], span)
             if span.kind == "heading":
+                self._headings.append((span.start, span.end))
                 title = title or words[:_LONGEST_CONTEXT]
                 context = (title,)
             if has_words(words):
@@ -87,7 +84,7 @@ class MarkdownPage:
             new = fitting.inside_paragraph(new, piece.text, is_html=False)
             # With a bar, an underlined heading would be a table.
             new = re.sub(r"\\?\|", "&#124;", new) if span.kind == "heading" and "|" not in old else new
-        return new + self._anchor(old, new) if span.kind == "heading" else new
+        return new + self._anchors(piece, old, new) if span.kind == "heading" else new
 
     def _words(self, words: str, span: Span) -> str:
         if "\n" in words:
@@ -98,7 +95,7 @@ class MarkdownPage:
         elif "  " in words or "\t" in words:
             words = unwrapped([words])
         if span.kind == "heading":
-            words = _ANCHOR.sub("", words).rstrip()
+            words = anchors.WRITTEN.sub("", words).rstrip()
         return with_labels(words, self._labels) if self._labels and "[" in words else words
 
     def _before(self, piece: Piece) -> str:
@@ -132,20 +129,15 @@ class MarkdownPage:
             return re.sub(r"\\?([\[\]])", r"\\\1", new)
         return new.replace('"', "&quot;") if closing == '"' else new
 
-    def _anchor(self, old: str, new: str) -> str:
-        """A heading's ID comes from its words, so links to it on the page need the old one written out."""
-        if own := _ANCHOR.search(old):
-            return own[0]
-        if not self._linked_headings:
-            return ""
-        slug = _slug(old)
-        return f'<a id="{slug}"></a>' if slug in self._linked_headings and slug != _slug(new) else ""
+    def _anchors(self, piece: Piece, old: str, new: str) -> str:
+        """Any page may link to a heading, so this does not depend on which do."""
+        ids = self._implied_ids.get(piece.start, [])
+        if piece.start == self._headings[0][0] and self.text[self._body : piece.start].strip() in ("#", ""):
+            # Some builders show the title's tags in their menus, and a link from elsewhere opens at the top anyway.
+            ids = [name for name in ids if f"#{name}" in self.text]
+        added = [f'<a id="{name}"></a>' for name in ids] if ids and anchors.ids_of(new) != anchors.ids_of(old) else []
+        return "".join([*anchors.WRITTEN.findall(old), *added])
 
     @cached_property
-    def _linked_headings(self) -> set[str]:
-        linked = {unquote(target) for target in _LINK_ON_PAGE.findall(self.text)}
-        return linked and linked - set(_ID.findall(self.text))
-
-
-def _slug(heading: str) -> str:
-    return _NOT_IN_SLUG.sub("", heading.lower()).replace(" ", "-")
+    def _implied_ids(self) -> dict[int, list[str]]:
+        return dict(anchors.implied_ids(self.text, self._headings))
