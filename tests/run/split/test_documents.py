@@ -163,6 +163,19 @@ def test_answers_that_slipped_to_other_items_are_asked_again(project, model):
     assert asked(model, 1) == texts[1:3]
 
 
+def test_plain_answers_that_have_each_others_names_are_asked_again(project, model):
+    german = {
+        "It builds in Firefox 120.": "Es baut in Firefox 120.",
+        "Post a message.": "Eine Nachricht senden.",
+        "It is slower in Safari.": "In Safari ist es langsamer.",
+    }
+    project.write("docs/a.md", "\n\n".join(german))
+    model.default = answering(german.get)
+    model.script(lambda request: dict(zip(items_of(request), reversed(german.values()), strict=True)))
+    assert project.run(*TRANSLATE, "--input", "docs/a.md").stdout.strip() == "\n\n".join(german.values())
+    assert asked(model, 1) == [*german][::2]
+
+
 def test_a_remark_on_a_short_piece_is_rejected_and_quotes_around_it_are_dropped(project, model):
     replies = iter(['"Usage" translates to "Nutzung" in German.', '"Nutzung"'])
     model.default = lambda _request: next(replies)
