@@ -275,13 +275,30 @@ def test_recipe_translate(project, model):
         assert (len(texts), sum(map(str.isupper, texts)), model.calls) == (25, calls, calls)
 
 
-def test_recipe_explain_failure(project, model):
-    makefile = "test:\n\t@date -u +%FT%TZ; echo 'no module named cart'; false\n"
-    Repository(project).commit({**recipe("Explain a failed job"), "Makefile": makefile})
+@pytest.mark.parametrize("source", ["recipe", "init"])
+def test_a_failed_job_is_explained_from_gitlabs_own_log(project, model, source):
+    files = recipe("Explain a failed job")
+    if source == "init":
+        files = {".gitlab-ci.yml": project.modelcache("init", "explain-failure").stdout}
+    Repository(project).commit({**files, ".gitlab-ci.yml": f"test: {{script: [exit 1]}}\n{files['.gitlab-ci.yml']}"})
     pipeline = Pipeline(project)
-    for _ in range(2):
-        assert re.search(rf"{CUSTOM} +> reply 1\n", pipeline.run(exits=1))
-    assert model.calls == 1 and "no module named cart" in model.requests[0].prompt
+    with GitLab() as gitlab:
+        for day in (1, 2):
+            log = f"2027-01-0{day}T10:00:00Z no module named cart at [MASKED]\n"
+            jobs = [
+                ("failed", False, "later"),
+                ("failed", False, log),
+                ("failed", True, "lint"),
+                ("success", False, ""),
+            ]
+            gitlab.jobs = [
+                {"id": 9 * day - place, "status": status, "allow_failure": allowed, "trace": trace}
+                for place, (status, allowed, trace) in enumerate(jobs)
+            ]
+            output = pipeline.run(variables={**gitlab.env, "MODELCACHE_PACKAGE": "--help"}, exits=1)
+            assert re.search(r"modelcache-\S+ +> reply 1\n", output)
+    assert model.calls == 1 and "no module named cart at [MASKED]" in model.requests[0].prompt
+    assert not list(project.path.glob(".gitlab-ci-local/artifacts/**/job.log"))
 
 
 def test_the_job_that_init_prints(project, model):

@@ -45,9 +45,18 @@ REVIEW_RULES = """\
     - if: $CI_PIPELINE_SOURCE != "schedule" && $CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH
 """
 FAILURE_RULES = """\
+  dependencies: []
   rules:
     - if: $CI_PIPELINE_SOURCE
-      when: on_failure # The job that failed must leave job.log as an artifact.
+      when: on_failure
+"""
+# An artifact with the job's output would hold the variables that GitLab masks in its own log.
+FETCH_LOG = """\
+    # Fetch the log of the first job that failed. GITLAB_TOKEN needs the read_api scope.
+    - |
+      api() { curl -fsS -H "PRIVATE-TOKEN: $GITLAB_TOKEN" "$CI_API_V4_URL/projects/$CI_PROJECT_ID/$1" || exit 2; }
+      first='import json, sys; print(min(job["id"] for job in json.load(sys.stdin) if not job["allow_failure"]))'
+      api "jobs/$(api "pipelines/$CI_PIPELINE_ID/jobs?scope=failed" | python3 -c "$first")/trace" >job.log
 """
 OTHER_RULES = """\
   needs: []
@@ -81,7 +90,7 @@ modelcache-{name}:
     - . .venv/bin/activate
     - pip install --quiet "${{MODELCACHE_PACKAGE:?}}"
   script:
-    - modelcache run {from_root} {flags}
+{fetch}    - modelcache run {from_root} {flags}
     - modelcache gc --max-size 50MB
     - modelcache stats --job
 """
@@ -114,7 +123,8 @@ def command(name: str) -> None:
     from_root = shlex.quote(path_from_root(path))
     sample = "--input README.md" if os.path.isfile("README.md") else "--var input='Some text'"
     flags = BUILTIN_FLAGS.get(name, f"{sample} --field answer")
-    console.print_text(INSTRUCTIONS.format(name=name, path=path, from_root=from_root, flags=flags, when=_when(name)))
+    job = {"when": _when(name), "fetch": FETCH_LOG if name == "explain-failure" else ""}
+    console.print_text(INSTRUCTIONS.format(name=name, path=path, from_root=from_root, flags=flags, **job))
 
 
 def _when(name: str) -> str:
