@@ -86,9 +86,9 @@ modelcache-{name}:
   allow_failure:
     exit_codes: [6] # The quota is used up.
   before_script:
-    - python3 -m venv .venv
+    - python3 -m venv --without-pip .venv
+    - python3 -m pip --python .venv install --quiet --no-compile "${{MODELCACHE_PACKAGE:?}}"
     - . .venv/bin/activate
-    - pip install --quiet "${{MODELCACHE_PACKAGE:?}}"
   script:
 {fetch}    - modelcache run {from_root} {flags}
     - modelcache gc --max-size 50MB
