@@ -28,7 +28,8 @@ key_header = lambda route, key: {}
 turn = lambda role, text: {"role": role, "content": text}
 build_body = lambda route, system, parameters, contract, mode: {"model": route.model, "messages": [], "echo": True}
 asks_for_structure = lambda body: False
-read_reply = lambda body: Reply("echo: " + body["choices"][0]["message"]["content"])
+read_text = lambda sent, body: "echo: " + body["choices"][0]["message"]["content"]
+with_usage = lambda value, body: Reply(value)
 """
 
 

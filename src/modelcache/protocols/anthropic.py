@@ -9,7 +9,7 @@ from modelcache.base.urls import add_path
 from modelcache.protocols import fields, schemas
 from modelcache.protocols.route import Route
 
-# The later version, 2026-10-21, refuses any temperature, top_p or top_k.
+# The API's version 2026-10-21 refuses any temperature, top_p or top_k.
 HEADERS = {"anthropic-version": "2023-06-01"}
 TURNS = "messages"
 NOT_THE_QUESTION = frozenset(
@@ -54,12 +54,12 @@ def asks_for_structure(body: Json) -> bool:
     return dig(body, "output_config", "format") is not None
 
 
-def read_reply(body: Json) -> Reply:
+def read_text(sent: Json, body: Json) -> str:
     text = text_of(body)
     fields.check_finish(body.get("stop_reason"))
     if tool_calls(body):
         raise fields.tool_call()
-    return with_usage(text, body)
+    return text
 
 
 def text_of(body: Json) -> str:

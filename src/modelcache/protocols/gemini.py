@@ -13,7 +13,6 @@ from modelcache.protocols.route import Route
 HEADERS: dict[str, str] = {}
 TURNS = "contents"
 CAP_PLACE = ("generationConfig", "maxOutputTokens")
-MODEL_FIELD = "modelVersion"
 NOT_THE_QUESTION = frozenset({"cacheControl", "cache_control", "labels", "serviceTier", "service_tier", "store"})
 _RENAMED = {"max_tokens": "maxOutputTokens", "stop": "stopSequences", "top_p": "topP"}
 # Every other parameter belongs in generationConfig.
@@ -75,11 +74,11 @@ def asks_for_structure(body: Json) -> bool:
     return "responseMimeType" in body.get("generationConfig", {})
 
 
-def read_reply(body: Json) -> Reply:
+def read_text(sent: Json, body: Json) -> str:
     parts = finished_parts(body, dig(body, "candidates", 0))
     if any(dig(part, "functionCall") for part in parts):
         raise fields.tool_call()
-    return with_usage(text_of(parts), body)
+    return text_of(parts)
 
 
 def finished_parts(body: Json, candidate: Any) -> list[Any]:
@@ -99,7 +98,7 @@ def with_usage(value: Any, body: Json) -> Reply:
     usage = body.get("usageMetadata")
     return Reply(
         value,
-        text_at(body, MODEL_FIELD),
+        text_at(body, "modelVersion"),
         fields.token_sum(usage, "promptTokenCount"),
         fields.token_sum(usage, "candidatesTokenCount", "thoughtsTokenCount"),
         cached_tokens=fields.token_sum(usage, "cachedContentTokenCount"),

@@ -69,7 +69,7 @@ def asks_for_structure(body: Json) -> bool:
     return "format" in body
 
 
-def read_reply(body: Json) -> Reply:
+def read_text(sent: Json, body: Json) -> str:
     if not isinstance(message := body.get("message"), dict):
         raise fields.not_a_reply("an Ollama")
     if (reason := body.get("done_reason")) == "length":
@@ -79,7 +79,7 @@ def read_reply(body: Json) -> Reply:
     fields.check_finish(reason)
     if message.get("tool_calls"):
         raise fields.tool_call()
-    return with_usage(text_at(message, "content"), body)
+    return text_at(message, "content")
 
 
 def with_usage(value: Any, body: Json) -> Reply:

@@ -57,12 +57,13 @@ def asks_for_structure(body: Json) -> bool:
     return "response_format" in body
 
 
-def read_reply(body: Json) -> Reply:
+def read_text(sent: Json, body: Json) -> str:
     message, reason = message_of(dig(body, "choices", 0))
     fields.check_finish(reason)
     if tool_calls(message):
         raise fields.tool_call()
-    return with_usage(text_of(message), body)
+    check_prompt(sent, body)
+    return text_of(message)
 
 
 def check_prompt(sent: Json, body: Json) -> None:

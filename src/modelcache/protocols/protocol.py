@@ -1,5 +1,6 @@
 """What a protocol's module provides. Only the type checker imports this."""
 
+from typing import Any
 from typing import Protocol as Interface
 
 from modelcache.base.contract import Schema
@@ -12,8 +13,6 @@ class Protocol(Interface):
     """A module may also have these:
 
     - `CAP_PLACE`: the body's field that holds the cap on tokens, and the cap's name, if it is not at the top.
-    - `MODEL_FIELD`: the reply's field that names the model, if that is not `model`.
-    - `with_usage(value, body)`: a Reply with the tokens of any body, so that one that is turned down counts too.
     - `remedy(status, is_too_long)`: advice on a failure, where the general one would mislead.
     """
 
@@ -34,5 +33,8 @@ class Protocol(Interface):
 
     def asks_for_structure(self, body: Json) -> bool: ...
 
-    def read_reply(self, body: Json) -> Reply:
-        """The text of a complete reply. An error ends with the server's words, so that it can be cut short."""
+    def read_text(self, sent: Json, body: Json) -> str:
+        """That of a complete reply to `sent`. An error ends with the server's words, so that it can be cut short."""
+
+    def with_usage(self, value: Any, body: Json) -> Reply:
+        """With the version and the tokens of any body, so that one that is turned down counts too."""

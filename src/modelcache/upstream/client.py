@@ -17,7 +17,6 @@ from modelcache.base.errors import (
     UnreachableError,
     mending,
 )
-from modelcache.base.jsontext import text_at
 from modelcache.base.reply import Reply
 from modelcache.base.retries import TryAgain, with_retries
 from modelcache.base.units import format_duration, plural
@@ -127,12 +126,22 @@ class ModelClient:
                 raise UnreachableError(f"{route.name}: {summary}") from None
             return Failure(summary, retryable=True)
         body, failure = read_response(response)
-        cost = _cost(route, body, credentials)._replace(seconds=time.monotonic() - started, tariff=request.tariff)
+        cost = load_protocol(route.protocol).with_usage(None, body if isinstance(body, dict) else {})
+        model = "" if (names_key := credentials.appear_in(cost.model)) else _quoted(cost.model)
+        cost = cost._replace(model=model, seconds=time.monotonic() - started, tariff=request.tariff)
         # An error is free, unless it shows that the model ran.
         was_run = failure.generation is not None if failure else isinstance(body, dict)
         if was_run or cost.input_tokens or cost.output_tokens:
             pay(cost)
-        return failure or _read(request, body, credentials, build)._replace(seconds=cost.seconds, tariff=cost.tariff)
+        if failure:
+            return failure
+        text = _text(request, body, credentials, version := model and model + build)
+        # Blanking the key would pass off a changed reply as the model's own.
+        if names_key or credentials.appear_in(text):
+            raise ReplyError(
+                f"{route.name}: the reply contains the route's API key, so it was dropped; check the server"
+            )
+        return cost._replace(value=text, model=version)
 
 
 def _described(route: Route, failure: Failure, credentials: Credentials, tries: int) -> str:
@@ -181,35 +190,18 @@ def _no_cap_fits(refusal: _CapRefusedError, cap: Cap) -> CallError:
     return CallError(f"{refusal}; {why}, so set a lower max_tokens, or {_HIGHER_LIMIT}")
 
 
-def _read(request: Request, body: Any, credentials: Credentials, build: str) -> Reply:
-    route, protocol = request.route, load_protocol(request.route.protocol)
+def _text(request: Request, body: Any, credentials: Credentials, version: str) -> str:
     try:
         if not isinstance(body, dict):
             raise CallError(
                 f"the server's answer is not a JSON object; check the base URL. It sent: {body or 'nothing'}"
             )
-        reply = protocol.read_reply(body)
-        if check_prompt := getattr(protocol, "check_prompt", None):
-            check_prompt(request.body, body)
+        return load_protocol(request.route.protocol).read_text(request.body, body)
     except ModelcacheError as error:
-        named = type(error)(f"{route.name}: {_quoted(credentials.hide(str(error)))}")
-        if isinstance(named, ReplyError) and not credentials.appear_in(model := _reported_model(route, body)):
-            named.model = model and _quoted(model) + build
+        named = type(error)(f"{request.route.name}: {_quoted(credentials.hide(str(error)))}")
+        if isinstance(named, ReplyError):
+            named.model = version
         raise named from None
-    # Blanking the key would pass off a changed reply as the model's own.
-    if credentials.appear_in(reply.value) or credentials.appear_in(reply.model):
-        raise ReplyError(f"{route.name}: the reply contains the route's API key, so it was dropped; check the server")
-    return reply._replace(model=_quoted(reply.model) + build)
-
-
-def _cost(route: Route, body: Any, credentials: Credentials) -> Reply:
-    with_usage = getattr(load_protocol(route.protocol), "with_usage", None)
-    cost: Reply = with_usage(None, body) if with_usage and isinstance(body, dict) else Reply(None)
-    return cost._replace(model="" if credentials.appear_in(cost.model) else _quoted(cost.model))
-
-
-def _reported_model(route: Route, body: Any) -> str:
-    return text_at(body, getattr(load_protocol(route.protocol), "MODEL_FIELD", "model"))
 
 
 def _quoted(text: str) -> str:

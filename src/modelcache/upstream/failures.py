@@ -58,10 +58,10 @@ def read_response(response: Response) -> tuple[Any, Failure | None]:
         body = jsontext.loads(response.body.decode(), strict=False)  # Servers put -Infinity in logprobs.
     except ValueError:
         body = response.body.decode(errors="replace")
-    return body, find_failure(response.status, response.headers, body)
+    return body, _find_failure(response.status, response.headers, body)
 
 
-def find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure | None:
+def _find_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure | None:
     """`body` is the parsed JSON, or the text if it is not JSON. None means that the server reported no error."""
     error = dig(body, "error") or dig(body, "choices", 0, "error") or dig(body, 0, "error")
     summary = f"HTTP {status}"

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from modelcache.base.errors import StoreError, missing_extra
@@ -85,15 +85,14 @@ class Bucket:
     def update(self, changes: Mapping[str, Change]) -> None:
         turn = threading.Lock()
 
-        def apply(name: str) -> None:
-            def change(old: bytes | None) -> bytes | None:
-                with turn:  # So that the caller's changes need not be safe to run side by side.
-                    return changes[name](old)
-
-            self._apply(transfer, name, change)
+        def change(name: str, old: bytes | None) -> bytes | None:
+            with turn:  # So that the caller's changes need not be safe to run side by side.
+                return changes[name](old)
 
         with self._transfer("write to", lambda: self.deadlines.write) as transfer:
-            transfer.add(apply, filter(_is_file_name, changes))
+            transfer.add(
+                lambda name: self._apply(transfer, name, partial(change, name)), filter(_is_file_name, changes)
+            )
 
     def compact(self) -> None:
         """A bucket frees a file as it is removed."""

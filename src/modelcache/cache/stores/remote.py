@@ -22,7 +22,7 @@ from modelcache.cache.stores.remote_ledger import RemoteLedger, in_batches
 from modelcache.cache.trust import Trust
 from modelcache.cache.versions import Note, Notes
 
-_UNSIGNED, _SIGNED, _VERSIONS = ".json", ".signed", "versions/"
+_VERSIONS = "versions/"
 _ENTRY_NAME = r"(..)/(\1[0-9a-f]{62})\.(json|signed)"
 _LONGEST_NOTE = 100_000
 
@@ -39,8 +39,8 @@ class RemoteStore:
 
     def get(self, keys: Sequence[str], route_ids: Collection[str] = ()) -> Found:
         """A job without a signing key reads both kinds, and gets the newer."""
-        suffixes = (_SIGNED,) if self._trust.signs else (_SIGNED, _UNSIGNED)
-        names = {key: [_name(key, suffix) for suffix in suffixes] for key in keys}
+        kinds = (True,) if self._trust.signs else (True, False)
+        names = {key: [_name(key, is_signed) for is_signed in kinds] for key in keys}
         files = self.remote.read(
             [name for both in names.values() for name in both], [_VERSIONS + route_id for route_id in route_ids]
         )
@@ -55,7 +55,7 @@ class RemoteStore:
                     return stored
             return self._trust.sign_entry(entry.encode())
 
-        return _name(entry.key, _SIGNED if self._trust.signs else _UNSIGNED), change
+        return _name(entry.key, self._trust.signs), change
 
     def note_change(self, route_id: str, version: str, note: Note) -> tuple[str, Change]:
         change = partial(with_note, route_id=route_id, version=version, note=note, trust=self._trust)
@@ -74,9 +74,8 @@ class RemoteStore:
             removed[name] = None if is_replaced else entry
             return stored if is_replaced else None
 
-        named = {_name(entry.key, _SIGNED if entry.is_signed else _UNSIGNED): entry for entry in entries}
-        if named:
-            self.remote.update({name: partial(remove, name, entry) for name, entry in named.items()})
+        named = {_name(entry.key, entry.is_signed): entry for entry in entries}
+        self.remote.update({name: partial(remove, name, entry) for name, entry in named.items()})
         return [entry for entry in removed.values() if entry]
 
     def tidy(self) -> None:
@@ -108,13 +107,13 @@ class RemoteStore:
         return merged(found for found in notes if all(map(str.isprintable, found)))
 
 
-def _name(key: str, suffix: str) -> str:
-    return f"{key[:2]}/{key}{suffix}"
+def _name(key: str, is_signed: bool) -> str:
+    return f"{key[:2]}/{key}.{'signed' if is_signed else 'json'}"
 
 
 def _listed(name: str, data: bytes) -> Listed:
     found = listed(name[3:67], data, 0.0, _well_formed)
-    return found._replace(used_at=found.created_at, is_signed=name.endswith(_SIGNED))
+    return found._replace(used_at=found.created_at, is_signed=name.endswith(".signed"))
 
 
 def _well_formed(data: bytes, key: str) -> Entry:

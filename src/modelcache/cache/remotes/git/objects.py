@@ -17,13 +17,10 @@ def parse_tree(content: bytes) -> Tree:
     return {name: (mode, raw_id) for mode, name, raw_id in entries}
 
 
-def _write_tree(repository: Path, tree: Tree) -> str:
-    in_order = sorted(tree, key=lambda name: name + b"/" if tree[name][0] == b"40000" else name)
-    return write(repository, "tree", b"".join(b"%s %s\0%s" % (tree[name][0], name, tree[name][1]) for name in in_order))
-
-
 def write_commit(repository: Path, tree: Tree, parent: str) -> str:
-    tree_id = _write_tree(repository, tree)
+    in_order = sorted(tree, key=lambda name: name + b"/" if tree[name][0] == b"40000" else name)
+    listing = b"".join(b"%s %s\0%s" % (tree[name][0], name, tree[name][1]) for name in in_order)
+    tree_id = write(repository, "tree", listing)
     who = f"modelcache <modelcache@modelcache.invalid> {int(time.time())} +0000"
     lines = [f"tree {tree_id}", *([f"parent {parent}"] if parent else []), f"author {who}", f"committer {who}"]
     # Without the random part, two writers could make the same commit, and both would think that they had won.
