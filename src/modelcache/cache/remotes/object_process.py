@@ -16,7 +16,7 @@ from functools import partial
 from typing import IO, Any
 
 from modelcache.base.errors import StoreError
-from modelcache.cache.remotes import Address, Change, Deadlines
+from modelcache.cache.remotes import Address, Change, Deadlines, open_remote
 
 
 class BucketProcess:
@@ -97,8 +97,6 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 
 def _serve(calls: IO[bytes], replies: IO[bytes]) -> None:
-    from modelcache.cache.remotes.objects import open_remote
-
     def change(name: str, old: bytes | None) -> Any:
         _send(replies, ("change", (name, old)))
         return pickle.load(calls)
