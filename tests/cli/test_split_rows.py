@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import json
 import re
 import signal
 
@@ -112,6 +113,54 @@ def test_a_run_without_any_answer_keeps_the_earlier_file(rows, project):
     assert (project.path / "out.csv").read_text() == "old"
     assert "out.csv was left as it was" in done.stderr
     assert "3 unanswered" in done.stderr
+
+
+def relabelling(request):
+    return {"label": "new", "score": 0}
+
+
+def test_rows_that_get_no_answer_keep_the_one_that_the_file_has_for_them(rows, project, model):
+    rows("id,text\n1,tea\n2,=coffee\n3,milk\n", "--output", "out.csv")
+    model.default = relabelling
+    flags = ("--output", "out.csv", "--no-cache", "--max-calls", "1")
+    for _ in range(2):
+        done = rows("id,text\n0,water\n3,juice\n2,=coffee\n1,tea\n", *flags, exits=5)
+        table = (project.path / "out.csv").read_text()
+        assert (column(table, "label"), column(table, "score")) == (
+            ["new", "", "'=COFFEE", "TEA"],
+            ["0", "", "-7", "-3"],
+        )
+        assert [error.endswith("an earlier run's") for error in column(table, "error")] == [False, False, True, True]
+        assert "out.csv: an earlier run's answer stays in 2 unanswered rows" in done.stderr
+    assert "4 rows: 0 hits, 4 misses (4 uncacheable), 3 unanswered" in done.stderr
+    assert not list(project.path.glob("*~"))
+
+
+def test_a_record_of_json_lines_that_fails_is_marked_and_keeps_its_answer(rows, project, model):
+    rows(table := '{"text": "tea", "error": 1}\n{"text": "milk"}\n', "--output", "out", name="t.jsonl")
+    model.default = lambda request: {} if "tea" in request.raw.decode() else relabelling(request)
+    rows(table, "--output", "out", "--refresh", name="t.jsonl", exits=4)
+    tea, milk = map(json.loads, (project.path / "out").read_text().splitlines())
+    assert (tea["response"], milk["response"]["label"]) == ({"label": "TEA", "score": -3}, "new")
+    assert "broke its contract" in tea["error_2"]
+
+
+@pytest.mark.parametrize(
+    ("table", "flags"),
+    [
+        ("id,text\n1,tea\n9,coffee\n", ()),
+        ("text\ntea\ncoffee\n", ()),
+        ("id,text,new\n1,tea,\n2,coffee,\n", ()),
+        (TABLE, ("--field", "label")),
+        (TABLE, ("--json",)),
+    ],
+)
+def test_answers_that_cannot_be_carried_over_are_kept_in_a_copy(rows, project, table, flags):
+    project.write("out.csv", ANSWERED)
+    project.write("out.csv.~1~", "older")
+    assert "kept as out.csv.~2~" in rows(table, "--output", "out.csv", "--max-calls", "1", *flags, exits=5).stderr
+    new, older, kept = (path.read_text() for path in sorted(project.path.glob("out.csv*")))
+    assert ("TEA" in new, "COFFEE" in new, older, kept) == (True, False, "older", ANSWERED)
 
 
 def test_a_secret_is_not_sent_and_its_placeholder_not_written_to_a_file(rows, project, model):

@@ -1,11 +1,12 @@
 """`modelcache run --split rows`."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from itertools import count
 
@@ -20,12 +21,13 @@ from modelcache.cli.progress import progress, stopping_gently
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten, verdict, with_advice
-from modelcache.cli.writing import write_file
+from modelcache.cli.writing import is_ordinary, write_file
 from modelcache.inputs.split.rows import open_table
 from modelcache.inputs.split.rows.jsonl_file import JsonLinesTable
 from modelcache.inputs.split.rows.table import Table, reply_columns
 from modelcache.run.answer import Answer
 from modelcache.run.rows.asking import Asker, check_columns
+from modelcache.run.rows.earlier import EarlierAnswers
 from modelcache.run.rows.spool import Row, Spool, in_chunks
 from modelcache.run.runner import Run
 
@@ -72,6 +74,7 @@ class _RowsRun:
         self._targets = [target for _, target in tables]
         self._names = ["stdin" if source == "-" else source for source in self._sources]
         self._tables: list[Table] = []
+        self._columns = reply_columns(run.prompt.schema, flags.field)
         # The targets for which some row has an answer, and those for which some row has none.
         self._answered: set[str | None] = set()
         self._unanswered: set[str | None] = set()
@@ -121,11 +124,11 @@ class _RowsRun:
         return self._summary.exit_code
 
     def _read(self) -> Iterator[Row]:
-        columns, positions = reply_columns(self._run.prompt.schema, self._flags.field), count()
+        positions = count()
         for number, (source, name) in enumerate(zip(self._sources, self._names, strict=True)):
             is_piped = source == "-" and sys.stdin
             opened = nullcontext(sys.stdin.buffer) if is_piped else open_input(os.devnull if source == "-" else source)
-            with opened as stream, open_table(stream, name, self._flags.encoding, columns) as table:
+            with opened as stream, open_table(stream, name, self._flags.encoding, self._columns) as table:
                 check_columns(self._run, table, name)
                 self._tables.append(table)
                 yield from (Row(next(positions), number, record) for record in table.records())
@@ -140,7 +143,8 @@ class _RowsRun:
     def _deliver(self, target: str | None, unwritten: Unwritten) -> int:
         sources = [number for number, each in enumerate(self._targets) if each == target]
         is_json = self._flags.as_json or all(isinstance(self._tables[each], JsonLinesTable) for each in sources)
-        texts = (text for source in sources for text in self._texts(source, len(sources) > 1 and not is_json))
+        has_headings = len(sources) > 1 and not is_json
+        texts: Iterator[str] = (text for source in sources for text in self._texts(source, has_headings))
         # A column of errors is not worth an earlier run's answers.
         has_only_errors = target in self._unanswered - self._answered and not self._flags.as_json
         try:
@@ -148,6 +152,8 @@ class _RowsRun:
                 for some in in_chunks(texts, str):
                     console.print_text("".join(some), is_json=is_json)
             elif not (has_only_errors and os.path.isfile(target)):
+                if target in self._unanswered and is_ordinary(target) and os.path.exists(target):
+                    texts = self._losing_no_answer(target, sources, texts)
                 write_file(target, texts)
                 unwritten.paths.discard(target)
             return 0
@@ -158,7 +164,28 @@ class _RowsRun:
             for _ in texts:  # Rows that were not written still count.
                 pass
 
-    def _texts(self, source: int, has_heading: bool) -> Iterator[str]:
+    def _losing_no_answer(self, target: str, sources: list[int], texts: Iterator[str]) -> Iterator[str]:
+        """In place of `texts`. Unanswered rows keep the answers that the target has for them, or else it is copied."""
+        if self._flags.as_json or len(sources) > 1:
+            yield from texts
+            _keep_copy(target)
+            return
+        table, fields = self._tables[source := sources[0]], self._run.maker.row_fields
+        is_all_asked = fields is None or self._run.template.uses("input")
+        with closing(EarlierAnswers(table, table.columns if is_all_asked else fields or ())) as earlier:
+            with (
+                suppress(UsageError),
+                open_input(target) as stream,
+                open_table(stream, self._names[source], "utf-8", self._columns) as output,
+            ):
+                earlier.read(output)
+            yield from self._texts(source, False, earlier)
+        if earlier.carried_over:
+            console.warn(f"{target}: an earlier run's answer stays in {plural(earlier.carried_over, 'unanswered row')}")
+        if earlier.would_lose:
+            _keep_copy(target)
+
+    def _texts(self, source: int, has_heading: bool, earlier: EarlierAnswers | None = None) -> Iterator[str]:
         table, as_json = self._tables[source], self._flags.as_json
         if not as_json:
             yield f"==> {self._names[source]} <==\n" * has_heading + table.head()
@@ -170,11 +197,22 @@ class _RowsRun:
             response = outcome.reply.value if outcome.reply else None
             if as_json:
                 yield as_lines([{**envelope(Answer(None, outcome), response), "item": place}])
-            else:
-                yield table.written(row.record, response, str(outcome.error or ""))
+                continue
+            error, fields = str(outcome.error or ""), row.record.fields
+            if error and earlier and fields is not None and (response := earlier.response_for(fields)) is not None:
+                error += "; the answer in this row is an earlier run's"
+            yield table.written(row.record, response, error)
 
     def _place(self, row: Row) -> str:
         return f"{self._names[row.source]}:{row.record.line}"
+
+
+def _keep_copy(path: str) -> None:
+    """Under a name that no glob for tables matches, as `cp --backup=numbered` gives."""
+    if os.path.getsize(path):
+        copy = next(name for number in count(1) if not os.path.lexists(name := f"{path}.~{number}~"))
+        shutil.copy(path, copy)
+        console.warn(f"{path} may have had answers for rows that now have none, so it is kept as {copy}")
 
 
 def _as_written(answer: Answer, field: str | None, goes_to_file: bool) -> Outcome:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from modelcache.base.errors import UsageError
 from modelcache.base.files import with_plain_line_ends
+from modelcache.base.jsontext import Json
 from modelcache.inputs.split.rows.cells import cell
 from modelcache.inputs.split.rows.table import ERROR, MAX_RECORD_CHARACTERS, Lines, Record, free_names
 
@@ -58,6 +59,8 @@ class CsvTable:
                 raise
             self._dialect = plain
             self._survey()
+        fields = [reply_fields] if isinstance(reply_fields, str) else reply_fields
+        self.added = free_names([*fields, ERROR], [*self.columns, *map(str.strip, self._header.cells)])
 
     def records(self) -> Iterator[Record]:
         for row in self._rows(self._dialect):
@@ -74,11 +77,9 @@ class CsvTable:
                 yield Record(row.line, self._padded(row), fields)
 
     def head(self) -> str:
-        fields = [self._reply_fields] if isinstance(self._reply_fields, str) else self._reply_fields
-        names = free_names([*fields, ERROR], [*self.columns, *map(str.strip, self._header.cells)])
         # The output is UTF-8, which Excel knows only by this mark.
         has_bom = self._lines.has_bom or codecs.lookup(self._lines.encoding).name != "utf-8"
-        return "\ufeff" * has_bom + self._above_header + self._line(self._padded(self._header), names)
+        return "\ufeff" * has_bom + self._above_header + self._line(self._padded(self._header), self.added)
 
     def written(self, record: Record, response: Any, error: str) -> str:
         if not record.text:
@@ -87,6 +88,10 @@ class CsvTable:
             return self._line(record.text, [response, error])
         reply = response if isinstance(response, dict) else {}
         return self._line(record.text, [*map(reply.get, self._reply_fields), error])
+
+    def response_in(self, added: Json) -> Any:
+        cells = [added[name] for name in self.added[:-1]]
+        return cells[0] if isinstance(self._reply_fields, str) else dict(zip(self._reply_fields, cells, strict=True))
 
     def _line(self, text: str, values: Sequence[Any]) -> str:
         separator, has_quoting, _ = self._dialect

@@ -24,7 +24,7 @@ class JsonLinesTable:
                     raise lines.refusal(record.line, "it starts a JSON array; put one object on a line: jq -c '.[]'")
         if first_fault and not has_object:
             raise lines.refusal(first_fault.line, first_fault.fault)
-        self._response, self._error = free_names([RESPONSE, ERROR], self.columns)
+        self._response, self._error = self.added = free_names([RESPONSE, ERROR], self.columns)
 
     def records(self) -> Iterator[Record]:
         for number, line in enumerate(self._lines, 1):
@@ -52,6 +52,9 @@ class JsonLinesTable:
             return record.text + self._line_end
         added = _one_line({self._response: response, **({self._error: error} if error else {})})
         return f"{record.text.rstrip().removesuffix('}')}{',' if record.fields else ''}{added[1:]}{self._line_end}"
+
+    def response_in(self, added: jsontext.Json) -> Any:
+        return added[self._response]
 
 
 def _in_order(value: Any) -> Any:

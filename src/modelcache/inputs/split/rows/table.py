@@ -28,6 +28,9 @@ class Record(NamedTuple):
 class Table(Protocol):
     """Making one reads the whole file, and raises UsageError if it is no table."""
 
+    # The names of the fields that `written` adds. The last is the error's.
+    added: list[str]
+
     @property
     def columns(self) -> Collection[str]:
         """The names of the fields. In JSON Lines, a record may lack some."""
@@ -40,6 +43,9 @@ class Table(Protocol):
 
     def written(self, record: Record, response: Any, error: str) -> str:
         """The record with its answer or its error, and its line end."""
+
+    def response_in(self, added: Json) -> Any:
+        """The response that `written` wrote as these fields."""
 
 
 class Lines:
