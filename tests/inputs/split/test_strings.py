@@ -151,7 +151,8 @@ def test_a_json_copy_names_its_language_and_has_its_plural_forms():
     source = '{\n  "@@locale": "en",\n  "n_one": "A file",\n  "n_other": "Files",\n  "kind_other": "Other"\n}'
     wanted = source.replace('"en"', '"cs_CZ"').replace('  "n_other', '  "n_few": "Files",\n  "n_other')
     assert split_source(source, "en.json", "cs-CZ").text == wanted
-    assert split_source(source, "en.json", "pirate talk").text == source
+    assert split_source(source, "en.json", "").text == source
+    assert split_source(plain := source.replace("@@locale", "a"), "en.json", "pirate talk").text == plain
     assert split_source('{"hr": {"a": "Staff"}}', "en.json", "de").text == '{"hr": {"a": "Staff"}}'
 
 

@@ -276,6 +276,28 @@ def test_one_changed_message_of_a_locale_file_is_one_question(project, model):
     assert json.loads((project.path / "de.json").read_text()) == translated
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        ("en.yml", "en:\n  open: Open\n", "de-CH:\n  open: OPEN\n"),
+        ("en.arb", '{"@@locale": "en", "open": "Open"}', '{"@@locale": "de_CH", "open": "OPEN"}'),
+    ],
+)
+def test_a_copy_never_names_the_language_of_its_source(project, name, text, wanted):
+    command = (TRANSLATE[0], "--input", project.write(name, text), "--var")
+    assert "give lang as a code" in project.run(*command, "lang=German (du)", exits=2).stderr
+    assert project.run(*command, "lang=Swiss German (de-CH)").stdout == wanted
+
+
+def test_an_attribute_that_a_person_translated_stays(project):
+    project.write("docs/a.md", '<Card title="Start here">\n\nSome words.\n\n</Card>\n')
+    project.run(*SITE)
+    edit(project, "de/a.md", "Start here", "Los geht's")
+    edit(project, "docs/a.md", "Some", "Other")
+    project.run(*SITE)
+    assert output(project) == '<Card title="Los geht\'s">\n\nOTHER WORDS.\n\n</Card>\n'
+
+
 def test_an_unanswered_message_is_not_named_by_its_secret(project):
     project.write("a.po", 'msgid "Log in at postgres://app:x7Kq2mPz9w@db/app"\nmsgstr ""\n')
     result = project.run(*TRANSLATE, "--input", "a.po", "--output", "de/a.po", "--offline", exits=5)

@@ -27,7 +27,7 @@ def split_source(text: str, path: str, language: str = "") -> Document:
     if (kind := _format(text, path)) == "po":
         return po_file.to_translate(text, path, language_named(language))
     strings = _read(kind, text, path)
-    if edits := list(tree.edits_for(language_named(language), strings, text, path)):
+    if language and (edits := list(tree.edits_for(language_named(language), strings, text, path))):
         text = edited(text, edits)
         strings = _read(kind, text, path)
     return tree.catalog_of(strings, text, path)

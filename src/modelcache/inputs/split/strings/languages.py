@@ -78,8 +78,10 @@ class Language(NamedTuple):
 
 
 def language_named(name: str) -> Language:
-    """By a code such as pt-BR, or an English name."""
+    """By a code such as pt-BR, an English name, or any words and then a known code: "formal German (de)"."""
     code = _CODES.get(name.strip().lower(), name.strip())
+    if (last := re.search(rf"\(({_CODE.pattern})\)\Z", code)) and last[2] in _PLURALS:
+        code = last[1]
     if not (found := _CODE.fullmatch(code)):
         return Language()
     return Language(code, *_PLURALS.get(code.lower().replace("_", "-")) or _PLURALS.get(found[1], ("", ())))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modelcache.inputs.split.strings import arguments, icu
-from modelcache.inputs.split.strings.catalog import Catalog, Edit, Slot, quoted
+from modelcache.inputs.split.strings.catalog import Catalog, Edit, Slot, invalid, quoted
 from modelcache.inputs.split.strings.languages import Language, language_named
 
 Keys = tuple[str | int, ...]
@@ -15,6 +15,9 @@ _PLURAL_KEY = re.compile(rf"(?s)(|.*_)({'|'.join(icu.CATEGORIES)})")
 # Chrome's extensions and FormatJS wrap each message in an object.
 _WRAPPED = ("message", "defaultMessage")
 _BESIDE_A_MESSAGE = ("description", "placeholders", "meaning", "id")
+_NO_CODE = (
+    'the copy must name its language here; give lang as a code, such as pt-BR, or end it with one: "Deutsch (de)"'
+)
 
 
 class Leaf(NamedTuple):
@@ -60,17 +63,21 @@ def catalog_of(tree: Tree, text: str, path: str) -> Catalog:
 
 def edits_for(language: Language, tree: Tree, text: str, path: str) -> Iterator[Edit]:
     """Name the language where the file names one, and add the plural forms that it needs."""
-    if not language.code:
-        return
+
+    def code_at(position: int) -> str:
+        if not language.code:  # A program would take the copy for the source's language.
+            raise invalid(path, text, position, _NO_CODE)
+        return language.code
+
     # A lone key such as "hr" may be a topic.
     if _is_under_language(tree) and language_named(tree.roots[0][0]).base in ("en", *re.split(r"[\W_]", path)):
-        # YAML 1.1 reads a bare `no` as false.
-        is_quoted = language.code == "no"
         for _, start, end in tree.roots:
-            yield start, end, f'"{language.code}"' if is_quoted or text[start] in "\"'" else language.code
+            # YAML 1.1 reads a bare `no` as false.
+            is_quoted = code_at(start) == "no" or text[start] in "\"'"
+            yield start, end, f'"{language.code}"' if is_quoted else language.code
     for leaf in tree.leaves:
         if leaf.keys == ("@@locale",):
-            yield leaf.slot.start, leaf.slot.end, leaf.slot.write(language.code.replace("-", "_"))
+            yield leaf.slot.start, leaf.slot.end, leaf.slot.write(code_at(leaf.slot.start).replace("-", "_"))
     for forms in _plurals(tree).values():
         other = forms["other"]
         if "one" in forms and _lacks_arguments(one := forms["one"].slot, other.slot) and language.has_wide_singular:
