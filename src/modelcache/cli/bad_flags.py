@@ -10,9 +10,7 @@ from modelcache.cli.publish import Publisher
 from modelcache.cli.run import command
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten
-from modelcache.run.prompt import BUILTIN
-
-_PROMPT_SUFFIXES = (".json", ".md", ".txt", ".j2")
+from modelcache.run.prompt import BUILTIN, TEXT_SUFFIXES
 
 
 def report_failed_run(words: Sequence[str], why: str) -> None:
@@ -56,7 +54,7 @@ def _salvage(words: Sequence[str]) -> tuple[RunFlags, list[str]]:
 
 
 def _is_prompt(word: str) -> bool:
-    return word.startswith(BUILTIN) or (word.lower().endswith(_PROMPT_SUFFIXES) and os.path.isfile(word))
+    return word.startswith(BUILTIN) or (word.lower().endswith((".json", *TEXT_SUFFIXES)) and os.path.isfile(word))
 
 
 def _likeness(word: str) -> tuple[bool, bool]:

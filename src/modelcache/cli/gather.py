@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 from modelcache.base.errors import UsageError
-from modelcache.base.files import not_empty, open_input, project_root, read_as_saved, read_stream, with_plain_line_ends
+from modelcache.base.files import not_empty, open_input, project_root, read_as_saved, read_stream
 from modelcache.base.units import some_of
 from modelcache.cli import console
 from modelcache.cli.run_flags import RunFlags
@@ -32,10 +32,15 @@ def pairs(flag: str, arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
+def named_files(flags: RunFlags) -> list[str]:
+    var_files = (pair.partition("=")[2] for pair in flags.var_file)
+    return list(filter(None, (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files)))
+
+
 class Inputs:
     def __init__(self, flags: RunFlags, run: Run, say: Callable[[str], None]) -> None:
         self._flags, self._prompt, self._template, self._say = flags, run.prompt, run.template, say
-        self._env = run.context.settings.env
+        self._env, self._exclude = run.context.settings.env, [*run.prompt.exclude, *flags.exclude]
         self._output_folders = [path for path in (flags.output_dir, run.context.cache.store.location) if path]
         self.variables: dict[str, str] = {}
         # Empty when there is nothing to ask.
@@ -47,7 +52,7 @@ class Inputs:
         # Each item's path below --output-dir.
         self.output_names: dict[str, str] = {}
         # Every file that is read, so that none is written over.
-        self.files = [*filter(None, (flags.input, flags.diff_file, flags.job_log)), *self._template.files]
+        self.files = [*named_files(flags), *self._template.files]
         self.left_out: list[tuple[str, str]] = []
         # What was cut from a job's log, in words.
         self.cut = ""
@@ -55,10 +60,7 @@ class Inputs:
         self._stdin_is_read = False
         _check_encoding(flags.encoding)
         self._read_variables()
-        if flags.each:
-            self._list_files()
-        else:
-            self._read_inputs()
+        self._read_items()
 
     def _read_variables(self) -> None:
         flags = self._flags
@@ -68,13 +70,12 @@ class Inputs:
                     self._target(flag, name)
                 self._claim(name, flag)
                 if flag == "--var-file":
-                    self.files.append(value)
                     value = self._read(value)
                 self.variables[name] = not_empty(value, f"{flag} input") if name == "input" else value
                 if not self._template.uses(name) and name not in self._prompt.volatile:
                     console.warn(f"{self._prompt.name} does not use {flag} {name}")
 
-    def _read_inputs(self) -> None:
+    def _read_items(self) -> None:
         flags = self._flags
         values: dict[str, Value] = {}
         if self._add_split_input():
@@ -143,7 +144,7 @@ class Inputs:
         from modelcache.inputs.exclusion import BINARY
         from modelcache.inputs.patch import MAX_DIFF_BYTES
 
-        flags, exclude = self._flags, [*self._prompt.exclude, *self._flags.exclude]
+        flags, exclude = self._flags, self._exclude
         if flags.diff_file is None:
             change = read_diff(flags.base, flags.head, exclude, self._env, flags.include)
         else:
@@ -165,53 +166,15 @@ class Inputs:
         elif files:
             self.items = [Item("", lambda: {**values, name: files})]
 
-    def _list_files(self) -> None:
-        from modelcache.inputs.each import find_files
-
-        flags = self._flags
-        self._claim("input", "--each")
-        self._claim("path", "--each")
-        self._read_commits()
-        exclude = [*self._prompt.exclude, *flags.exclude]
-        files = find_files(flags.each, exclude, self._output_folders, None if flags.no_ignore else self._env)
-        self.output_names = files.found
-        self._leave_out(files.left_out)
-        if flags.output_dir and self._prompt.split not in ("none", "rows"):
-            from modelcache.run.split.manifest import copies_among
-
-            # As with docs/de/ in a run for docs/fr/.
-            if copies := copies_among(list(files.found)):
-                self._say(f"left out {some_of(copies, NAMES_PER_LINE)}: written by modelcache from another input")
-            for path in copies:
-                del self.output_names[path]
-        if files.ignored:
-            self._say(
-                f"left out {some_of(files.ignored, NAMES_PER_LINE)}: ignored by git, and taken only with --no-ignore"
-            )
-        self.files += self.output_names
-
-        def read(path: str) -> dict[str, str]:
-            if not path.isprintable():
-                raise UsageError(f"the file name {path!a} is not printable UTF-8 text; rename or --exclude it")
-            with open_input(path) as stream:
-                text = read_as_saved(stream, path, flags.encoding)
-            return {"input": text if self.splits else not_empty(with_plain_line_ends(text), path), "path": path}
-
-        modes = {path: self._prompt.split_mode(path) for path in self.output_names}
-        self.tables = [path for path, mode in modes.items() if mode == "rows"]
-        self.items = [Item(path, partial(read, path), path) for path, mode in modes.items() if mode != "rows"]
-        if self.items or not self.tables:
-            self._template.target("--each", ["input"])
-        self.splits = any(mode in ("markdown", "strings") for mode in modes.values())
-        # A file that no mode fits is one piece, so that the output folder keeps its corrections too.
-        self.splits |= bool(self._prompt.split == "auto" and self._prompt.same_structure and flags.output_dir)
-
     def _leave_out(self, files: Sequence[tuple[str, str]]) -> None:
         from modelcache.inputs.exclusion import by_reason
 
         self.left_out += files
         for why, paths in by_reason(files).items():
-            self._say(f"left out {some_of(paths, NAMES_PER_LINE)}: {why}")
+            self._say_left_out(paths, why)
+
+    def _say_left_out(self, paths: Sequence[str], why: str) -> None:
+        self._say(f"left out {some_of(paths, NAMES_PER_LINE)}: {why}")
 
     def _target(self, flag: str, *names: str) -> str:
         self._claim(name := self._template.target(flag, names), flag)

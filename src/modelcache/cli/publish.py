@@ -1,5 +1,6 @@
 """Reports, the note, annotations and --fail-on. However a run fails, none of them is left reading as clean."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from modelcache.base.errors import ModelcacheError, QuotaError, UnansweredError, UsageError, gravest
 from modelcache.base.files import read_text
 from modelcache.cli import console
-from modelcache.cli.gather import Inputs
+from modelcache.cli.gather import Inputs, named_files
 from modelcache.cli.options import flag_for
 from modelcache.cli.output import Gaps, failed
 from modelcache.cli.run_flags import RunFlags
@@ -19,9 +20,9 @@ from modelcache.masking.placeholders import Placeholders
 from modelcache.masking.secrets import SecretScanner
 from modelcache.reports import note
 from modelcache.reports.annotations import as_annotations
-from modelcache.reports.codequality import as_codequality, is_report
+from modelcache.reports.codequality import as_codequality
 from modelcache.reports.review import Review, answer_of, by_urgency, findings_of, project_file
-from modelcache.reports.sarif import as_sarif, is_sarif
+from modelcache.reports.sarif import TOOL, as_sarif
 from modelcache.reports.verdict import NotPassedError, check_passes
 from modelcache.run.answer import Answer
 from modelcache.run.prompt import Prompt, prompt_name
@@ -39,18 +40,17 @@ class Publisher:
         self._flags = flags
         self._env = {name: value for name, value in os.environ.items() if value}
         self._scanner = SecretScanner(self._env)
-        self._name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
+        name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
         # Two jobs may run one prompt on different files, and one's clean note must not replace the other's findings.
-        identity = [self._env.get("CI_JOB_NAME", ""), self._name, flags.prompt or "", *flags.include]
-        self._marker = note.marker(" ".join(identity))
+        self._marker = note.marker(
+            " ".join([self._env.get("CI_JOB_NAME", ""), name, flags.prompt or "", *flags.include])
+        )
         self._targets = flags.report_files
-        var_files = [pair.partition("=")[2] for pair in flags.var_file]
-        named = (flags.prompt_file, flags.input, flags.diff_file, flags.job_log, *var_files, *possible_inputs)
-        self._inputs = [path for path in named if path]
-        self._left_out: Gaps = ()
-        self._cut = ""
+        self._inputs = [*named_files(flags), *possible_inputs]
+        # What is known before the answers are.
+        self._known = Review(name, scope=flags.include)
         self._merge_request: MergeRequest | None = None
-        self._finds = self._is_prepared = self._is_published = False
+        self._is_prepared = self._is_published = False
 
     def __enter__(self) -> "Publisher":
         try:
@@ -68,10 +68,11 @@ class Publisher:
             raise NotPassedError(self._flags.fail_on, f"the review got no answer: {error}") from None
 
     def prepare(self, prompt: Prompt, inputs: Inputs, left_out: Gaps) -> None:
-        self._inputs, self._cut, self._finds = inputs.files, inputs.cut, prompt.is_review
-        self._left_out = [(self._path(path), why) for path, why in left_out]
+        self._inputs = inputs.files
+        findings = () if prompt.is_review else None
+        self._known = self._known._replace(findings=findings, left_out=self._from_root(left_out), cut=inputs.cut)
         for name in ("codequality", "sarif", "fail_on"):
-            if getattr(self._flags, name) is not None and not self._finds:
+            if getattr(self._flags, name) is not None and not prompt.is_review:
                 schema = '"schema": "builtin:findings"'
                 raise UsageError(f"{flag_for(name)} needs a prompt with {schema}, unlike {prompt.name}")
         check_targets(self._targets, self._inputs)
@@ -84,7 +85,7 @@ class Publisher:
 
     def publish(self, answers: Sequence[Answer]) -> int:
         """Returns the exit code of posting the note, or of --fail-on."""
-        if not (self._finds or self._targets or self._merge_request):
+        if self._known.findings is None and not (self._targets or self._merge_request):
             return 0
         review = self._review(answers).masked(self._mask)
         self._write_files(review, self._targets)
@@ -118,16 +119,8 @@ class Publisher:
 
     def _review(self, answers: Sequence[Answer]) -> Review:
         answered = [answer for answer in answers if not answer.outcome.error]
-        failures = [(self._path(item), why) for item, why in failed(answers)]
-        review = Review(
-            self._name,
-            failures=failures,
-            left_out=self._left_out,
-            answered=len(answered),
-            scope=self._flags.include,
-            cut=self._cut,
-        )
-        if not self._finds:
+        review = self._known._replace(failures=self._from_root(failed(answers)), answered=len(answered))
+        if review.findings is None:
             return review._replace(answers=[(r.outcome.item, answer_of(r, self._flags.field)) for r in answered])
         only_input = project_file(self._flags.input or "")
         found = [each for r in answers for each in findings_of(r, self._path(r.outcome.item) or only_input)]
@@ -141,6 +134,9 @@ class Publisher:
             console.error(str(error))
             return error.exit_code
         return 0
+
+    def _from_root(self, gaps: Gaps) -> Gaps:
+        return [(self._path(item), why) for item, why in gaps]
 
     def _path(self, item: str) -> str:
         """A diff's paths start at the project's root, and those of --each in the current folder."""
@@ -158,11 +154,11 @@ class Publisher:
         self._post(review)
 
     def _failure(self, why: str) -> Review:
-        return Review(self._name, failures=[("", self._mask(why))], scope=self._flags.include)
+        return Review(self._known.prompt, failures=[("", self._mask(why))], scope=self._flags.include)
 
     def _write_files(self, review: Review, paths: Sequence[str]) -> None:
+        prompt_file = project_file(self._flags.prompt_file or "")
         for path in paths:
-            prompt_file = project_file(self._flags.prompt_file or "")
             if path == self._flags.codequality:
                 write_file(path, as_codequality(review, prompt_file or ".gitlab-ci.yml"))
             elif path == self._flags.sarif:
@@ -201,4 +197,11 @@ def _matches(flags: RunFlags) -> Iterator[str]:
 
 
 def _is_earlier_output(path: str) -> bool:
-    return os.path.isfile(path) and (is_report(path) or is_sarif(path) or read_text(path).startswith(note.MARKER_START))
+    text = read_text(path) if os.path.isfile(path) else ""
+    with suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case list(entries):
+                return all(isinstance(entry, dict) and "fingerprint" in entry for entry in entries)
+            case {"runs": [{"tool": {"driver": {"name": str(name)}}}]}:
+                return name == TOOL
+    return text.startswith(note.MARKER_START)

@@ -88,7 +88,9 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
         patterns = tuple(parse_pattern(text, "--volatile-pattern") for text in flags.volatile_pattern)
         choice = PromptChoice(flags.prompt_file, flags.prompt, tuple(volatile), flags.split, patterns)
         run = client.prepare(choice, variables, parameters, pack_size, flags.explain_key)
-        inputs = Inputs(flags, run, say)
+        if flags.each:
+            from modelcache.cli.gather_each import EachInputs
+        inputs = (EachInputs if flags.each else Inputs)(flags, run, say)
         if flags.pack and not (flags.fans_out or inputs.tables or inputs.splits):
             raise UsageError("--pack needs --each or --each-file or --split")
         if flags.pack_size and not (flags.pack or inputs.splits):

@@ -1,11 +1,8 @@
 """GitLab's Code Quality report."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
-from modelcache.base.errors import UsageError
-from modelcache.base.files import read_text
 from modelcache.reports.markdown import visible
 from modelcache.reports.review import NOT_REVIEWED, Finding, Review, failures_as_findings, fingerprints
 
@@ -20,13 +17,6 @@ def as_codequality(review: Review, fallback_path: str) -> str:
         for finding, fingerprint in fingerprints(review, check, findings).items()
     ]
     return json.dumps(entries, indent=2) + "\n"
-
-
-def is_report(path: str) -> bool:
-    with suppress(UsageError, ValueError, RecursionError):
-        value = json.loads(read_text(path))
-        return isinstance(value, list) and all(isinstance(entry, dict) and "fingerprint" in entry for entry in value)
-    return False
 
 
 def _entry(finding: Finding, check: str, fingerprint: str, fallback_path: str) -> dict[str, Any]:

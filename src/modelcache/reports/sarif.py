@@ -2,18 +2,15 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from modelcache.base.errors import UsageError
-from modelcache.base.files import read_text
 from modelcache.base.units import plural, some_of
 from modelcache.inputs.exclusion import by_reason
 from modelcache.reports.markdown import cut, quoted, visible
 from modelcache.reports.review import LEVELS, NOT_REVIEWED, Finding, Review, failures_as_findings, fingerprints
 
-_TOOL = "modelcache"
+TOOL = "modelcache"
 # GitHub shows no more than this, and refuses a file with five times as many.
 _MAX_RESULTS = 5_000
 
@@ -38,19 +35,12 @@ def as_sarif(review: Review, fallback_path: str) -> str:
         "toolExecutionNotifications": [{"level": "note", "message": {"text": _plain(text)}} for text in remarks],
     }
     run = {
-        "tool": {"driver": {"name": _TOOL, "rules": rules}},
+        "tool": {"driver": {"name": TOOL, "rules": rules}},
         "invocations": [invocation],
         "results": results[:_MAX_RESULTS],
     }
     log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
     return json.dumps(log, indent=2) + "\n"
-
-
-def is_sarif(path: str) -> bool:
-    """Whether modelcache wrote it."""
-    with suppress(UsageError, ValueError, RecursionError, LookupError, TypeError):
-        return bool(json.loads(read_text(path))["runs"][0]["tool"]["driver"]["name"] == _TOOL)
-    return False
 
 
 def _rule(name: str, title: str, description: str) -> dict[str, Any]:
