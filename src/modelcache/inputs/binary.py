@@ -16,7 +16,8 @@ def hidden_text(git: Git, span: Range, patches: list[FilePatch]) -> dict[bytes, 
     if not span.head:
         suspects = [patch for patch in suspects if patch.action == "deleted" or _is_text_file(git, patch.path)]
     stored = {patch: [patch.old_blob, patch.new_blob] if span.head else [patch.old_blob] for patch in suspects}
-    binary = _binary_blobs(git, {blob for blobs in stored.values() for blob in blobs if blob.strip("0")})
+    ids = [blob for blobs in stored.values() for blob in blobs if blob.strip("0")]
+    binary = {blob for blob, start in zip(ids, git.blobs(ids, SNIFF_BYTES), strict=True) if b"\0" in (start or b"")}
     return {patch.path: patch for patch, blobs in stored.items() if binary.isdisjoint(blobs)}
 
 
@@ -26,19 +27,3 @@ def _is_text_file(git: Git, path: bytes) -> bool:
             return b"\0" not in file.read(SNIFF_BYTES)
     except OSError:  # Outside a sparse checkout, say. Git can still read it, and a NUL in the diff is noticed later.
         return True
-
-
-def _binary_blobs(git: Git, blobs: set[str]) -> set[str]:
-    binary: set[str] = set()
-    if not blobs:
-        return binary
-    with git.stream("cat-file", "--batch=%(objectname) %(objectsize)", stdin="\n".join(blobs).encode()) as output:
-        for header in output:
-            blob, size = header.split()
-            left = int(size) + 1
-            start = output.read(min(left, SNIFF_BYTES))
-            if b"\0" in start:
-                binary.add(blob.decode())
-            for rest in range(left - len(start), 0, -(2**20)):
-                output.read(min(rest, 2**20))
-    return binary

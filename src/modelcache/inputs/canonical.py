@@ -45,7 +45,8 @@ def _show(patch: FilePatch) -> FileDiff:
     path = printable(patch.path)
     data = b"".join([line for hunk in patch.hunks for line in hunk.lines])
     if patch.binary or b"\0" in data:
-        header = f"{_what_happened(patch)}, binary{_fingerprint(patch, data)}: {path}"
+        blob = patch.old_blob if patch.action == "deleted" else patch.new_blob
+        header = f"{_what_happened(patch)}, binary{content_mark(blob, data)}: {path}"
         return FileDiff(path, [(header, 1)], is_unseen=patch.action != "deleted")
     try:
         text, note = data.decode(), ""
@@ -86,12 +87,7 @@ def _what_happened(patch: FilePatch) -> str:
     return action if (new or old) in ("", "file") else f"{action}, {new or old}"
 
 
-def _fingerprint(patch: FilePatch, data: bytes) -> str:
-    """Tells two changes to a binary file apart."""
-    return content_mark(patch.old_blob if patch.action == "deleted" else patch.new_blob, data)
-
-
 def content_mark(blob: str, data: bytes = b"") -> str:
-    """Names a version of a file, by as much of the blob's ID as a saved patch is sure to have, or else by `data`."""
+    """Tells versions of a file apart, by as much of the blob's ID as a saved patch is sure to have, or by `data`."""
     known = blob[:7].encode() or data
     return f" (content {hashlib.sha256(known).hexdigest()[:8]})" if known else ""

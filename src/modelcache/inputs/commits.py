@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from modelcache.base.ci import in_ci
 from modelcache.base.limits import MAX_REQUEST_BYTES, check_request_size
 from modelcache.base.units import plural
 from modelcache.inputs.escapes import printable
@@ -27,7 +26,7 @@ def read_commits(
 ) -> tuple[str, str]:
     """The messages as a list, oldest first and without merges, and the range for people."""
     scope, git = Scope(include), Git(env)
-    history = History(git, in_ci(env))
+    history = History(git)
     tip = history.commit(read_pipeline(env).head or "HEAD" if head is None else head)
     if base is None:
         named = pipeline_tag(env) if head in (None, "HEAD", tip) else str(head).removeprefix("refs/tags/")

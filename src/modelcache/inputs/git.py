@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from modelcache.inputs.escapes import printable
 from modelcache.inputs.ownership import check_not_refused, trusting_the_job
 
 FETCH_SECONDS = 600
+_SKIPPED_AT_ONCE = 2**20
 # Each of these beats a flag on the command line.
 DROPPED_VARIABLES = {"GIT_DIFF_OPTS", *(f"GIT_{kind}_PATHSPECS" for kind in ("GLOB", "NOGLOB", "LITERAL", "ICASE"))}
 FIXED_VARIABLES = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
@@ -27,7 +29,7 @@ class Git:
         self.env = _variables(".", env)
         self.fetch_failure = ""
         paths = ("--show-toplevel", "--git-path", "shallow")
-        found = self._run("rev-parse", *paths, "--quiet", "--verify", "HEAD")
+        found = _run(self.env, "rev-parse", *paths, "--quiet", "--verify", "HEAD")
         if found.returncode > 1:
             check_not_refused(found.stderr)
             raise UsageError(
@@ -38,14 +40,14 @@ class Git:
         self.root, self._shallow_file, self.head = os.fsdecode(found.stdout).split("\n")[:3]
 
     def output(self, *args: str, stdin: bytes = b"") -> bytes:
-        done = self._run(*args, stdin=stdin)
+        done = _run(self.env, *args, stdin=stdin)
         if done.returncode:
             raise UsageError(f"git {args[0]} failed: {_complaint(done.stderr)}")
         return done.stdout
 
     def words(self, *args: str) -> list[str]:
         """The IDs or names that a look-up prints; none if it fails."""
-        done = self._run(*args)
+        done = _run(self.env, *args)
         return [] if done.returncode else [os.fsdecode(word) for word in done.stdout.split()]
 
     @contextmanager
@@ -66,8 +68,8 @@ class Git:
                 errors.seek(0)
                 raise UsageError(f"git {args[0]} failed: {_complaint(errors.read())}")
 
-    def blobs(self, ids: Sequence[str]) -> Iterator[bytes | None]:
-        """The content for each ID, which may be abbreviated; None where this clone has no such blob."""
+    def blobs(self, ids: Sequence[str], most_bytes: int = sys.maxsize) -> Iterator[bytes | None]:
+        """The start of the content for each ID, which may be abbreviated; None where this clone has no such blob."""
         if not ids:
             return
         # An ID from a saved patch could be any text, and git would take that for a revision.
@@ -75,7 +77,10 @@ class Git:
         with self.stream("cat-file", "--batch", stdin=asked.encode()) as output:
             for header in output:
                 _, kind, *size = header.split()
-                content = output.read(int(size[0]) + 1)[:-1] if size else None
+                left = int(size[0]) + 1 if size else 0  # With a newline.
+                content = output.read(min(left - 1, most_bytes)) if left else b""
+                for rest in range(left - len(content), 0, -_SKIPPED_AT_ONCE):
+                    output.read(min(rest, _SKIPPED_AT_ONCE))
                 yield content if kind == b"blob" else None
 
     def commit(self, rev: str) -> str:
@@ -107,20 +112,17 @@ class Git:
     def fetch(self, options: list[str], *wanted: str) -> bool:
         quietly = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--no-prune")
         try:
-            done = self._run("fetch", *quietly, *options, "--", "origin", *wanted, timeout=FETCH_SECONDS)
+            done = _run(self.env, "fetch", *quietly, *options, "--", "origin", *wanted, timeout=FETCH_SECONDS)
         except subprocess.TimeoutExpired:
             self.fetch_failure = f"no answer in {FETCH_SECONDS} seconds"
             return False
         self.fetch_failure = _complaint(done.stderr) if done.returncode else ""
         return not done.returncode
 
-    def _run(self, *args: str, stdin: bytes = b"", timeout: float | None = None) -> subprocess.CompletedProcess[bytes]:
-        return _run(args, self.env, stdin, timeout)
-
 
 def run_git(folder: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[bytes]:
     """One command in the repository of any folder."""
-    return _run(("-C", folder, *args), _variables(folder, env))
+    return _run(_variables(folder, env), "-C", folder, *args)
 
 
 def _variables(folder: str, env: Mapping[str, str]) -> dict[str, str]:
@@ -129,7 +131,7 @@ def _variables(folder: str, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _run(
-    args: Sequence[str], env: Mapping[str, str], stdin: bytes = b"", timeout: float | None = None
+    env: Mapping[str, str], *args: str, stdin: bytes = b"", timeout: float | None = None
 ) -> subprocess.CompletedProcess[bytes]:
     command = ["git", *FIXED_SETTINGS, *args]
     try:

@@ -3,6 +3,7 @@
 import string
 from collections.abc import Iterator, Sequence
 
+from modelcache.base.ci import in_ci
 from modelcache.base.errors import UsageError
 from modelcache.base.wording import option
 from modelcache.inputs.escapes import printable
@@ -17,10 +18,10 @@ USUAL_DEFAULTS = (
 
 
 class History:
-    def __init__(self, git: Git, in_ci: bool) -> None:
+    def __init__(self, git: Git) -> None:
         self.git = git
         # A job fetches only its own ref, so other branches and tags may be missing, or left over from earlier jobs.
-        self.in_ci = in_ci
+        self.in_ci = in_ci(git.env)
 
     def commit(self, rev: str) -> str:
         """The ID of the commit that a user or a CI variable names."""

@@ -39,9 +39,8 @@ def _gitlab(env: Mapping[str, str]) -> Pipeline:
     head = env.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or env.get("CI_COMMIT_SHA", "")
     if base := env.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"):
         return Pipeline(head, base, "the merge request")
-    if target := env.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or env.get(
-        "CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_NAME"
-    ):
+    target = env.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or env.get("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_NAME")
+    if target:
         return Pipeline(head, target_branch=target)
     default = env.get("CI_DEFAULT_BRANCH", "")
     if default and env.get("CI_COMMIT_BRANCH") == default:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from modelcache.base.ci import in_ci
 from modelcache.inputs.escapes import printable
 from modelcache.inputs.git import Git
 from modelcache.inputs.history import History
@@ -21,9 +20,9 @@ class Range(NamedTuple):
 
 
 def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, str]) -> Range:
-    history = History(git, in_ci(env))
+    history = History(git)
     pipeline = Pipeline() if base and head else read_pipeline(env)
-    uncommitted = head is None and not pipeline.head and not in_ci(env)
+    uncommitted = head is None and not pipeline.head and not history.in_ci
     if uncommitted and not git.head and base is None:
         return Range("", "", "no commit yet")
     tip = history.commit(pipeline.head or "HEAD" if head is None else head)
@@ -31,7 +30,7 @@ def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, s
         # The pipeline's base was worked out for the pipeline's head, which this may not descend from.
         base = pipeline.base or None
     if base is not None:
-        start, why = _since(history, printable(base), history.commit(base), tip)
+        start, why = _since(history, base, history.commit(base), tip)
     elif pipeline.base:
         start, why = history.commit(pipeline.base), pipeline.title
     elif pipeline.target:
@@ -39,20 +38,18 @@ def find_range(git: Git, base: str | None, head: str | None, env: Mapping[str, s
     elif pipeline.on_default_branch:
         start, why = _last_commit(history, tip)
     elif pipeline.target_branch:
-        start, why = _since(
-            history, printable(pipeline.target_branch), history.branch(pipeline.target_branch, or_local=True), tip
-        )
+        start, why = _since(history, pipeline.target_branch, history.branch(pipeline.target_branch, or_local=True), tip)
     else:
         target = history.default_branch()
         # A CI system that does not describe its push has nothing uncommitted or unpushed to show either.
-        pushed = in_ci(env) and target == tip
+        pushed = history.in_ci and target == tip
         start, why = _last_commit(history, tip) if pushed else _since(history, "the default branch", target, tip)
     return Range(start, "" if uncommitted else tip, why)
 
 
 def _since(history: History, name: str, target: str, tip: str) -> tuple[str, str]:
     start = history.merge_base(target, tip)
-    return start, f"since {name}" if start == target else f"since the merge base with {name}"
+    return start, ("since " if start == target else "since the merge base with ") + printable(name)
 
 
 def _last_commit(history: History, tip: str) -> tuple[str, str]:

@@ -83,19 +83,12 @@ def as_openmetrics(stats: Stats) -> str:
         "unanswered": {"": total.unanswered},
         "failed": {"": total.failed},
         "rejected": {"": total.rejected},
-        "saved_calls": {"": round(total.saved.calls)},
-        "saved_tokens": {"": total.saved.tokens},
-        "saved_seconds": {"": round(total.saved.seconds, 3)},
-        "spent_calls": {"": round(total.spent.calls)},
-        "spent_tokens": {"": total.spent.tokens},
-        "spent_seconds": {"": round(total.spent.seconds, 3)},
-        "saved_dollars": {} if total.saved.dollars is None else {"": total.saved.dollars},
-        "spent_dollars": {} if total.spent.dollars is None else {"": total.spent.dollars},
-        "saved_unpriced_tokens": {"": total.saved.unpriced.total()},
-        "spent_unpriced_tokens": {"": total.spent.unpriced.total()},
         "hits_by_prompt": _labelled("prompt", {name: counts.hits for name, counts in stats.by_prompt.items()}),
         "misses_by_prompt": _labelled("prompt", {name: counts.misses for name, counts in stats.by_prompt.items()}),
     }
+    for side, cost in total.costs_as_data().items():
+        families |= {f"{side}_{name}": {"": cost[name]} for name in ("calls", "tokens", "seconds", "unpriced_tokens")}
+        families[f"{side}_dollars"] = {} if cost["cost"] is None else {"": cost["cost"]}
     lines = []
     for family, samples in families.items():
         lines.append(f"# TYPE modelcache_{family} gauge")
