@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from modelcache.base.errors import UsageError
 from modelcache.inputs.split.document import whole
-from modelcache.run.split.manifest import Manifest
 from support.pages import Site, shout
 
 PAGE = """\
@@ -333,7 +332,7 @@ def test_a_renamed_page_keeps_its_answers_and_corrections(site, moves_output):
 def test_a_manifest_that_cannot_be_read_is_an_error(site, text, message):
     site.manifest.write_text(text)
     with pytest.raises(UsageError, match=message):
-        Manifest(str(site.out))
+        site.run()
 
 
 def test_runs_at_the_same_time_share_a_folder(tmp_path):

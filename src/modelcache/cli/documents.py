@@ -27,12 +27,13 @@ class Documents:
             from modelcache.run.split.manifest import Manifest
 
             folder = flags.output_dir or os.path.dirname(self._files[""]) or "."
-            names = {item: os.path.relpath(path, folder) for item, path in self._files.items()}
-            self._outputs = Outputs(Manifest(folder), names)
+            self._outputs = Outputs(Manifest(), folder, self._files)
         self.run = DocumentRun(run, flags.pack_size or DEFAULT_PACK_SIZE, self._outputs)
 
     def deliver(self, files: Sequence[Answer]) -> list[Answer]:
         """Write each file, also one with unanswered pieces, and print what is complete."""
+        if self._outputs:
+            self._outputs.manifest.announce()
         answers = [self._written(answer) for answer in files]
         if not self._files or self._flags.as_json:
             self._output.show(answers, {n: each.response for n, each in enumerate(answers) if not each.error})
@@ -67,7 +68,7 @@ class Documents:
         ]
         if unknown:
             self._say(f"replaced {some_of(unknown)}, which no manifest knew")
-        removed, left = outputs.manifest.remove_orphans() if self._flags.output_dir else ([], [])
+        removed, left = outputs.manifest.remove_orphans(outputs.folder) if self._flags.output_dir else ([], [])
         if removed:
             self._say(f"removed {some_of(removed)} from {self._flags.output_dir}: the source is gone")
         if left:

@@ -19,10 +19,10 @@ class EachInputs(Inputs):
         self.output_names = files.found
         self._leave_out(files.left_out)
         if flags.output_dir and self._prompt.split not in ("none", "rows"):
-            from modelcache.run.split.manifest import copies_among
+            from modelcache.run.split.manifest import Manifest
 
             # As with docs/de/ in a run for docs/fr/.
-            if copies := copies_among(list(files.found)):
+            if copies := Manifest().copies_among(list(files.found)):
                 self._say_left_out(copies, "written by modelcache from another input")
             for path in copies:
                 del self.output_names[path]

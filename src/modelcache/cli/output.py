@@ -47,7 +47,7 @@ class Output:
         if targets and not inputs.splits and os.path.exists(os.path.join(folder, MANIFEST)):
             from modelcache.run.split.manifest import Manifest
 
-            self._manifest = Manifest(folder)
+            self._manifest = Manifest()
             self._manifest.refuse_corrected(targets)
         self.left_out: Gaps = []
         if inputs.left_out:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.contract import is_plain_text
@@ -21,7 +21,6 @@ from modelcache.run.context import Packing
 from modelcache.run.question import Question
 from modelcache.run.question_maker import SharedVariables
 from modelcache.run.runner import Run
-from modelcache.run.split.keyed import Keyed
 from modelcache.run.split.pieces import Place, is_echo, piece_questions
 
 if TYPE_CHECKING:
@@ -32,8 +31,9 @@ class Outputs(NamedTuple):
     """Where the files go, so that what is there already can stand."""
 
     manifest: "Manifest"
-    # Each item's path below the manifest's folder.
-    names: Mapping[str, str]
+    folder: str
+    # By item.
+    paths: Mapping[str, str]
 
 
 class _File(NamedTuple):
@@ -110,15 +110,18 @@ class DocumentRun(Run):
         """The file's questions, with a hit in place of each that its output has an answer to."""
         if not self._outputs:
             return file.questions
+        from modelcache.run.split.manifest import Parts
+
         item, keys = file.item, cache(partial(self._run_for(file).backend.keys, file.questions))
-        read = partial(split_copy, file.mode, path=item.source)
-        name = self._outputs.names[item.name]
-        page = self._outputs.manifest.page(name, item.source, file.document, keys, read, file.may_hold_secrets)
-        self.pages[item.name], made = page, list[Question | Answer](file.questions)
-        for position, (question, text) in enumerate(zip(file.questions, page.kept, strict=True)):
+        source = Parts.of_source(file.document, partial(split_copy, file.mode, path=item.source), file.may_hold_secrets)
+        manifest, folder, paths = self._outputs
+        self.pages[item.name] = page = manifest.page(folder, paths[item.name], item.source, source, keys)
+        made = list[Question | Answer](file.questions)
+        for position, text in page.kept.items():
+            question = file.questions[position]
             policy = question.policy
             is_wanted_anew = policy.refresh or policy.uncacheable or not policy.max_age
-            if text is not None and (not is_wanted_anew or position in page.corrected):
+            if not is_wanted_anew or position in page.corrected:
                 kept = Outcome(keys()[0][position], self.prompt.name, item.name, None, Reply(text), is_kept=True)
                 is_unchanged = position not in page.corrected and is_echo(file.document, position, text)
                 made[position] = Answer(question if is_unchanged else None, kept)
@@ -144,17 +147,16 @@ class DocumentRun(Run):
         """With the file's text as its reply. If it has an error too, that text is better than none."""
         pieces = [_unless_secret(piece) for piece in pieces]
         outcome, page = self._summed_up(file, pieces), self.pages.get(file.item.name)
-        fitted = [_fitted(file.document, position, piece) for position, piece in enumerate(pieces)]
+        new = {n: answer for n, piece in enumerate(pieces) if (answer := _fitted(file.document, n, piece))}
         if failed := {position: piece.error for position, piece in enumerate(pieces) if piece.error}:
             error = gravest_error(failed.values())
             is_postponed = isinstance(error, UnansweredError | QuotaError)
             if not page or page.is_unrecorded or not (is_postponed or len(failed) < len(pieces)):
                 return outcome._replace(reply=None, error=error)
-            fitted = [page.earlier[position] if text is None else text for position, text in enumerate(fitted)]
             names = some_of([_name(file, position) for position in failed])
             outcome = outcome._replace(error=type(error)(f"no answer yet for {names}: {error}"))
         try:
-            text = page.finish(fitted) if page else with_answers(file.document, fitted)
+            text = page.finish(new) if page else with_answers(file.document, [text for _, text in new.values()])
         except UsageError as error:
             return outcome._replace(reply=None, error=error)
         return outcome._replace(reply=Reply(saved_like(text, file.as_saved)))
@@ -170,16 +172,15 @@ def _unless_secret(piece: Answer) -> Answer:
     return piece
 
 
-def _fitted(document: Document, position: int, piece: Answer) -> str | None:
+def _fitted(document: Document, position: int, piece: Answer) -> tuple[str, str] | None:
+    """An answer that is not from the output: its key, which is empty for the first route's, and its text."""
     question, outcome = piece
-    if outcome.error or not outcome.reply:
+    if not question or outcome.error or outcome.is_kept or not outcome.reply:
         return None
-    if not question or outcome.is_kept:
-        return cast(str, outcome.reply.value)
     fit = question.fit or Place(document, document.pieces[position])
     text = fit(question.placeholders.restore(outcome.reply.value))
     has_own_key = outcome.route or (question.fit and outcome.hit)
-    return Keyed(text, outcome.key) if has_own_key and not question.policy.uncacheable else text
+    return outcome.key if has_own_key and not question.policy.uncacheable else "", text
 
 
 def _name(file: _File, position: int) -> str:

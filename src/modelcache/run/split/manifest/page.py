@@ -1,17 +1,15 @@
 """One page in one run: what its existing output still answers, and the output that takes its place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from modelcache.base.errors import UsageError
-from modelcache.inputs.split.document import Document, Piece, with_answers
-from modelcache.masking.span import Span
-from modelcache.run.split.keyed import Keyed
-from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, name_hash
+from modelcache.inputs.split.document import with_answers
+from modelcache.run.split.manifest.parts import Parts
 from modelcache.run.split.manifest.placing import Placing
 from modelcache.run.split.manifest.reading import Reading
-from modelcache.run.split.manifest.records import COPIED, CORRECTED, UNANSWERED, Record, as_written
-from modelcache.run.split.manifest.writing import Draft, Dropped, Edits
+from modelcache.run.split.manifest.records import COPIED, CORRECTED, UNANSWERED, Record, Version, as_written
+from modelcache.run.split.manifest.writing import Answers, Draft, Edits
 
 _KEY_LENGTH = 6
 
@@ -20,120 +18,98 @@ Keys = Callable[[], Sequence[Sequence[str]]]
 
 
 class Page:
-    def __init__(
-        self,
-        document: Document,
-        keys: Keys,
-        read: Callable[[str], Document],
-        note: Callable[[list[Record], str], None],
-        secrets: Sequence[Span],
-    ) -> None:
-        # For each piece, the fitted text that the existing output has for it, if that still holds.
-        self.kept: list[str | None] = [None] * len(document.pieces)
-        # The pieces that a person has corrected. `finish` keeps their text, whatever it is given.
-        self.corrected: set[int] = set()
-        # The model's answer to the same words under another key. Given to `finish`, it keeps that key.
-        self.earlier: list[str | None] = [None] * len(document.pieces)
-        # Complete once `finish` has been called.
-        self.dropped: list[Dropped] = []
-        # The output as it is now, with LF line ends.
-        self.existing: str | None = None
+    def __init__(self, source: Parts, keys: Keys, existing: str, versions: Sequence[Version]) -> None:
+        self._source, self._keys_by_route, self._existing = source, keys, existing
+        # What the existing output has for the source's pieces, under whichever key, and what a person did around them.
+        self._earlier: Answers = {}
+        self._edits = Edits()
+        # The existing output's records, if the source is as it was and the output lacks nothing.
+        self._unchanged: Version | None = None
+        # A step that copies the sources' folder, as for its images, has corrected nothing.
+        is_copy = existing == source.text and len(source.document.pieces) > 1
+        if versions and not self._take_untouched(versions) and existing and not is_copy:
+            self._take(versions)
+        self.corrected = {piece for piece, (key, _) in self._earlier.items() if key == CORRECTED}
+        # By piece: the fitted text that needs no asking.
+        self.kept = {n: text for n, (key, text) in self._earlier.items() if key in (CORRECTED, *self._keys[n])}
         # Whether there is an output that the manifest does not know, so that all of it will be replaced.
-        self.is_unrecorded = False
-        self.source = Parts(document, bool(document.pieces and document.pieces[0].name), secrets=secrets)
-        self._keys_by_route, self._read, self._note = keys, read, note
-        self._placing: Placing | None = None
-        # The output's records and its text, if the source is as it was and the output lacks nothing.
-        self._unchanged: tuple[list[Record], str] | None = None
+        self.is_unrecorded = bool(existing) and not versions
+        # A person's text that the new output lacks. It is complete after `finish`, as are the output and its records.
+        self.dropped = self._edits.dropped
+        self.text, self.lines = "", tuple[str, ...]()
 
-    def take_untouched(self, records: list[Record], text: str) -> bool:
-        """The common case, which needs no parsing: neither the source nor the output has changed."""
-        parts = self.source.all
-        if len(records) != len(parts) or not self._is_source_of(records) or not (shares := as_written(records, text)):
-            return False
-        pairs = list(zip(parts, shares, strict=True))
-        if any(secret not in share for part, share in pairs for secret in self.source.secrets([part])):
-            return False
-        for (part, share), record in zip(pairs, records, strict=True):
-            if part.piece is not None:
-                fitted = share[part.words_start - part.start : len(share) - (part.end - part.words_end)]
-                self._take_answer(part.piece, record.key, fitted)
-        self._unchanged = records, text
-        return True
+    def finish(self, new: Mapping[int, tuple[str, str]]) -> str:
+        """The output's text, given a key and a fitted text for some pieces. An empty key is the first route's.
 
-    def take(self, versions: list[list[Record]], text: str) -> None:
-        """Find what still holds in an output that has changed, or whose source has."""
-        source = self.source
-        names = {part.name for part in source.all}
-        recorded = {one[:NAME_LENGTH] for records in versions for record in records for one in record.sources}
-
-        def is_known(piece: Piece) -> bool:
-            return piece.name in names or name_hash(piece.name) in recorded
-
-        output = Parts(self._read(text), source.by_name, is_known)
-        reading = Reading(output, versions, source.secrets(source.all))
-        self._placing = placing = Placing(source, output, reading.found())
-        self.dropped += placing.dropped
-        for piece, (key, fitted) in placing.answers.items():
-            self._take_answer(piece, key, fitted)
-        records, *others = reading.versions
-        if len(placing.filled) == len(source.all) and not (others or self.dropped) and self._is_source_of(records):
-            self._unchanged = records, text
-
-    def finish(self, fitted: Sequence[str | None]) -> str:
-        """The output's text. A piece that has None stays in the source's language. Call this before writing it."""
-        answers = [self.kept[n] if n in self.corrected else answer for n, answer in enumerate(fitted)]
-        keys = [self._key(number, answer) for number, answer in enumerate(answers)]
-        before = [self.earlier[n] if kept is None else kept for n, kept in enumerate(self.kept)]
-        has_no_news = answers == before and keys == [self._key(number, text) for number, text in enumerate(before)]
-        if self._unchanged and has_no_news:
-            records, text = self._unchanged
-        else:
-            draft = Draft(self.source, answers, self._placing.edits if self._placing else Edits({}, {}, {}))
-            if self.source.by_name and self._placing and self._placing.markup and not self._holds(draft.text, answers):
-                self.dropped += self._placing.markup
-                draft = Draft(self.source, answers, Edits({}, {}, {}))
-            records = draft.records(keys, self._read)
-            text, undone = draft.reordered(self._placing.reorderings if self._placing else ())
-            self.dropped += undone
-        self._note(records, text)
-        return text
+        A correction stays. Any other piece without news keeps its earlier answer, or else the source's words.
+        """
+        source, edits, answers = self._source, self._edits, dict(self._earlier)
+        for piece in new.keys() - self.corrected:
+            key, text = new[piece]
+            answers[piece] = key[:_KEY_LENGTH] or self._keys[piece][0], text
+        if self._unchanged and answers == self._earlier:
+            self.text, self.lines = self._existing, self._unchanged.lines
+            return self.text
+        draft = Draft(source, answers, edits)
+        if source.by_name and edits.markup and not self._holds(draft.text, answers):
+            self.dropped += edits.markup
+            draft = Draft(source, answers, Edits())
+        self.lines = tuple(record.line() for record in draft.records())
+        self.text = draft.reordered()
+        return self.text
 
     @cached_property
     def _keys(self) -> list[list[str]]:
         return [[key[:_KEY_LENGTH] for key in piece] for piece in zip(*self._keys_by_route(), strict=True)]
 
-    def _key(self, piece: int, answer: str | None) -> str:
-        if answer is None or piece in self.corrected:
-            return UNANSWERED if answer is None else CORRECTED
-        return answer.key[:_KEY_LENGTH] if isinstance(answer, Keyed) else self._keys[piece][0]
+    def _take_untouched(self, versions: Sequence[Version]) -> bool:
+        """The common case, which needs no parsing: neither the source nor the output has changed."""
+        source, records = self._source, versions[0].records()
+        is_same = len(versions) == 1 and len(records) == len(source.all) and self._is_source_of(records)
+        if not is_same or not (shares := as_written(records, self._existing)):
+            return False
+        if source.secrets and not all(source.has_secrets_in(range(n, n + 1), text) for n, text in enumerate(shares)):
+            return False
+        for part, share, record in zip(source.all, shares, records, strict=True):
+            if part.piece is not None and record.key not in (UNANSWERED, COPIED):
+                fitted = share[part.words_start - part.start : len(share) - (part.end - part.words_end)]
+                self._earlier[part.piece] = record.key, fitted
+        self._unchanged = versions[0]
+        return True
 
-    def _take_answer(self, piece: int, key: str, fitted: str) -> None:
-        if key == CORRECTED:
-            self.corrected.add(piece)
-        if key in (CORRECTED, *self._keys[piece]):
-            self.kept[piece] = Keyed(fitted, key)
-        elif key not in (UNANSWERED, COPIED):
-            self.earlier[piece] = Keyed(fitted, key)
+    def _take(self, versions: Sequence[Version]) -> None:
+        """Find what still holds in an output that has changed, or whose source has."""
+        reading = Reading(self._source, self._existing, versions)
+        placing = Placing(self._source, reading.output, reading.found())
+        self._earlier = {n: answer for n, answer in placing.answers.items() if answer[0] not in (UNANSWERED, COPIED)}
+        self._edits, (version, *others) = placing.edits, reading.versions
+        is_whole = len(placing.filled) == len(self._source.all) and not self._edits.dropped
+        if is_whole and not others and self._is_source_of(version.records()):
+            self._unchanged = version
 
     def _is_source_of(self, records: Sequence[Record]) -> bool:
-        if [one for record in records for one in record.sources] != self.source.hashes:
+        if [one for record in records for one in record.sources] != self._source.hashes:
             return False
         start = 0
         for record in records:
-            parts = self.source.all[start : (start := start + len(record.sources))]
-            if parts and record.source_check != self.source.check(parts):
+            where = range(start, start := start + len(record.sources))
+            if where and record.source_check != self._source.check(where):
                 return False
         return True
 
-    def _holds(self, text: str, answers: Sequence[str | None]) -> bool:
+    def _holds(self, text: str, answers: Answers) -> bool:
         """Whether a person's markup has left every message under its name, and made none up."""
 
         def names_in(text: str) -> set[str]:
-            return {piece.name for piece in self._read(text).pieces}
+            return {piece.name for piece in self._source.split(text).pieces}
 
+        document = self._source.document
+        fitted = [answers[n][1] if n in answers else None for n in range(len(document.pieces))]
         try:
-            plain = names_in(with_answers(self.source.document, answers))
-            return plain <= names_in(text) <= plain | names_in(self.existing or text)
+            return (
+                (plain := names_in(with_answers(document, fitted)))
+                <= names_in(text)
+                <= plain | names_in(self._existing)
+            )
         except UsageError:
             return False

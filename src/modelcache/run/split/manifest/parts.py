@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from modelcache.inputs.split.document import Document, Piece
-from modelcache.masking.span import Span
+from modelcache.masking.secrets import SecretScanner
 from modelcache.run.split.manifest.records import short_hash
 
 # Lines up to a blank one that is not in a code block.
@@ -35,30 +35,47 @@ class Part(NamedTuple):
 
 class Parts:
     def __init__(
-        self, document: Document, by_name: bool, wanted: Callable[[Piece], bool] = bool, secrets: Sequence[Span] = ()
+        self, document: Document, split: Callable[[str], Document], secrets: Sequence[str], parts: list[Part]
     ) -> None:
-        """Messages that are not `wanted` count as markup. `secrets` stay out of hashes, which could confirm a guess."""
-        self.document, self.text, self.by_name = document, document.text, by_name
-        pieces = [(n, piece) for n, piece in enumerate(document.pieces) if not by_name or wanted(piece)]
-        self.all = _named(self.text, pieces) if by_name else _in_order(self.text, pieces)
-        self._secrets = sorted(secrets)
+        """`split` reads a copy. The source's `secrets` stay out of hashes, which could confirm a guess."""
+        self.document, self.text, self.split, self.secrets, self.all = document, document.text, split, secrets, parts
+        # Whether its pieces are messages, which are found by their names and not by their order.
+        self.by_name = parts[-1].name == _END
+        self.numbers = {part.name: number for number, part in enumerate(parts)} if self.by_name else {}
+
+    @classmethod
+    def of_source(cls, document: Document, split: Callable[[str], Document], may_hold_secrets: bool = True) -> "Parts":
+        text, pieces = document.text, list(enumerate(document.pieces))
+        # Without the job's variables, so that every machine gets the same hashes.
+        spans = SecretScanner({}).find(text) if may_hold_secrets else []
+        # One with a blank line in it, such as a private key, lies in several parts.
+        secrets = {each for start, end, _ in spans for each in text[start:end].split("\n\n") if each.strip()}
+        parts = _named(text, pieces) if pieces and pieces[0][1].name else _in_order(text, pieces)
+        return cls(document, split, sorted(secrets, key=lambda each: (-len(each), each)), parts)
+
+    def of_copy(self, text: str, recorded: Container[str] = ()) -> "Parts":
+        """A message counts as markup if the source lacks its name, and the name's hash is not `recorded`."""
+        copy = self.split(text)
+        pieces = list(enumerate(copy.pieces))
+        if self.by_name:
+            pieces = [(n, each) for n, each in pieces if each.name in self.numbers or name_hash(each.name) in recorded]
+        return Parts(copy, self.split, self.secrets, (_named if self.by_name else _in_order)(copy.text, pieces))
+
+    def __getitem__(self, where: range) -> list[Part]:
+        return self.all[where.start : where.stop]
 
     @cached_property
     def hashes(self) -> list[str]:
         """What identifies each part of a source."""
         return [self._source_hash(part) for part in self.all]
 
-    def secrets(self, parts: Sequence[Part]) -> list[str]:
-        if not (self._secrets and parts):
-            return []
-        first, last = (bisect_left(self._secrets, (at,)) for at in (parts[0].start, parts[-1].end))
-        # One that started earlier, such as a private key with a blank line in it, may reach in here.
-        spans = self._secrets[max(0, first - 1) : last]
-        found = (self.text[max(start, parts[0].start) : min(end, parts[-1].end)] for start, end, _ in spans)
-        return [secret for secret in found if secret.strip()]
+    def raw(self, where: range) -> str:
+        return self.text[self.all[where.start].start : self.all[where.stop - 1].end] if where else ""
 
-    def raw(self, parts: Sequence[Part]) -> str:
-        return self.text[parts[0].start : parts[-1].end] if parts else ""
+    def has_secrets_in(self, where: range, copy: str) -> bool:
+        """The hashes say nothing of secrets, so one that has been changed shows only here."""
+        raw = self.raw(where)
+        return all(secret in copy for secret in self.secrets if secret in raw)
 
     def around(self, part: Part) -> tuple[str, str]:
         return self.text[part.start : part.words_start], self.text[part.words_end : part.end]
@@ -86,31 +103,32 @@ class Parts:
 
     def _source_hash(self, part: Part) -> str:
         if part.piece is None:
-            return self.output_hash(part, self.secrets([part]))
+            return self.output_hash(part)
         piece = self.document.pieces[part.piece]
-        text = _without(f"{piece.text}\0{piece.about}", self.secrets([part]))
+        text = self._without_secrets(f"{piece.text}\0{piece.about}")
         return (name_hash(piece.name) if self.by_name else "") + short_hash(text, _LENGTH + 1)
 
-    def output_hash(self, part: Part, secrets: Sequence[str] = ()) -> str:
-        return self.words_hash(part, self.words(part), secrets)
-
-    def words_hash(self, part: Part, words: str, secrets: Sequence[str]) -> str:
+    def output_hash(self, part: Part, words: str | None = None) -> str:
         """It stays the same when a formatter wraps the text, or spells its emphasis and escapes another way."""
-        words = _without(words, secrets)
+        words = self._without_secrets(self.words(part) if words is None else words)
         if part.piece is None:
             words = _unstyled(words)
         elif not self.by_name:
             words = words.replace("_", "*").replace("\\", "")
         return short_hash(part.name + words, _LENGTH)
 
-    def markup_hash(self, first: int, last: int, secrets: Sequence[str] = ()) -> str:
-        """Of the parts from `first` up to `last`. What leads from one message to the next depends on both."""
-        markup = "\0".join(["\0".join(self.around(part)) for part in self.all[first:last]])
-        return _markup_hash(self.name_before(first), _without(markup, secrets))
+    def markup_hash(self, where: range) -> str:
+        """What leads from one message to the next depends on both."""
+        markup = "\0".join(["\0".join(self.around(part)) for part in self[where]])
+        return _markup_hash(self.name_before(where.start), self._without_secrets(markup))
 
-    def check(self, parts: Sequence[Part]) -> str:
-        text = self.text[parts[0].start : parts[-1].end]
-        return short_hash(_without(text, self.secrets(parts)) if self._secrets else text, 3)
+    def check(self, where: range) -> str:
+        return short_hash(self._without_secrets(self.raw(where)), 3)
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "")
+        return text
 
 
 def name_hash(name: str) -> str:
@@ -128,12 +146,6 @@ def _markup_hash(before: str, markup: str) -> str:
 
 def _unstyled(text: str) -> str:
     return text.encode(errors="replace").translate(None, _STYLE).decode()
-
-
-def _without(text: str, secrets: Sequence[str]) -> str:
-    for secret in secrets and sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "")
-    return text
 
 
 def _named(text: str, pieces: list[tuple[int, Piece]]) -> list[Part]:

@@ -1,7 +1,7 @@
 """Carrying what was found in the existing output over to the source as it is now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, chain
 
@@ -10,29 +10,25 @@ from modelcache.run.split.manifest import alignment
 from modelcache.run.split.manifest.parts import Parts
 from modelcache.run.split.manifest.reading import Found
 from modelcache.run.split.manifest.records import CORRECTED
-from modelcache.run.split.manifest.writing import Dropped, Edits, Passage, Reordering
+from modelcache.run.split.manifest.writing import Answers, Dropped, Edits, Passage
 
 
 class Placing:
     def __init__(self, source: Parts, output: Parts, found: Sequence[Found]) -> None:
         self._source, self._output, self._found = source, output, found
-        self._by_name = {part.name: number for number, part in enumerate(source.all)} if source.by_name else {}
-        # The key and the fitted text of each piece that has them.
-        self.answers: dict[int, tuple[str, str]] = {}
-        self.edits = Edits({}, {}, defaultdict(list))
-        self.dropped: list[Dropped] = []
-        # The edits of markup that are kept.
-        self.markup: list[Dropped] = []
+        self.answers: Answers = {}
+        self.edits = Edits()
         # The parts of the source that the output has something for.
         self.filled: set[int] = set()
         self._sources = [one.sources or self._added_to_both(one) for one in found]
         self._starts: dict[int, int] = {}
         self._place()
         self._place_the_rest()
-        self.dropped.sort()
-        self.reorderings = [] if source.by_name else list(self._reorderings())
+        self.edits.dropped.sort()
+        if not source.by_name:
+            self._find_reorderings()
 
-    def _reorderings(self) -> Iterator[Reordering]:
+    def _find_reorderings(self) -> None:
         """The shortest stretches of whole lines within which a person has moved parts."""
         numbers = [number for number, found in enumerate(self._found) if found.rank is not None]
         ranks = [self._found[number].rank or 0 for number in numbers]
@@ -43,9 +39,9 @@ class Placing:
             starts_line = end == len(ranks) - 1 or "\n" in self._output.around(self._output.all[following])[0]
             if starts_line and highest[end - 1] < lowest[end]:
                 if ranks[start:end] != sorted(ranks[start:end]):
-                    whole = Found((), range(first, self._found[numbers[end - 1]].outputs.stop), is_corrected=True)
+                    whole = range(first, self._found[numbers[end - 1]].outputs.stop)
                     parts = {self._starts[number] for number in numbers[start:end] if number in self._starts}
-                    yield Reordering(parts, self._quote(whole, with_markup=True))
+                    self.edits.reorderings.append((parts, self._quote(whole, with_markup=True)))
                 start = end
 
     def _place(self) -> None:
@@ -84,23 +80,23 @@ class Placing:
             sources = self._sources[number]
             if number in self._starts:
                 position, is_anchored = min(self._starts[number] + len(sources), end), True
-            elif sources or self._by_name:
+            elif sources or self._source.by_name:
                 for _ in sources:
                     position += position not in self.filled and position < end
                 is_anchored = False
                 if found.has_edited_markup:
                     self._drop_markup(found)
                 if found.is_corrected and found.outputs:
-                    self.dropped.append(self._quote(found))
-            elif is_same_page and (is_anchored or any(self._output.all[at].piece is not None for at in found.outputs)):
-                self.edits.before[position].append(self._passage(found, 0))
+                    self.edits.dropped.append(self._quote(found.outputs))
+            elif is_same_page and (is_anchored or any(part.piece is not None for part in self._output[found.outputs])):
+                self.edits.before.setdefault(position, []).append(self._passage(found, 0))
             else:
-                self.dropped.append(self._quote(found))
+                self.edits.dropped.append(self._quote(found.outputs))
 
     def _added_to_both(self, found: Found) -> tuple[str, ...]:
         """The source of a message that a person has added to the source and to its copy at once."""
         part = self._output.all[found.outputs.start]
-        if (number := self._by_name.get(part.name)) is None or part.piece is None:
+        if (number := self._source.numbers.get(part.name)) is None or part.piece is None:
             return ()
         piece = self._source.document.pieces[self._source.all[number].piece or 0]
         # In a PO file, the source may hold an outdated translation, of which this is a copy.
@@ -108,12 +104,10 @@ class Placing:
         return (self._source.hashes[number],) if is_new else ()
 
     def _carry_over(self, found: Found, where: range) -> bool:
-        parts = self._source.all[where.start : where.stop]
-        outputs = self._output.all[found.outputs.start : found.outputs.stop]
-        raw, piece = self._output.raw(outputs), parts[0].piece
-        # The hashes say nothing of secrets, so one that has been changed shows only here.
-        if any(secret not in raw for secret in self._source.secrets(parts)):
+        parts, outputs, raw = self._source[where], self._output[found.outputs], self._output.raw(found.outputs)
+        if not self._source.has_secrets_in(where, raw):
             return False
+        piece = parts[0].piece
         is_single = len(parts) == len(outputs) == 1 and (piece is None) == (outputs[0].piece is None)
         if found.is_corrected and not (is_single and piece is not None):
             if not self._has_same_markup(found, where):
@@ -123,7 +117,7 @@ class Placing:
         elif is_single and (found.is_corrected or found.records[0].markup):
             if found.has_edited_markup and self._has_same_markup(found, where):
                 self.edits.around[where.start] = self._output.around(outputs[0])
-                self.markup.append(self._quote(found, with_markup=True))
+                self.edits.markup.append(self._quote(found.outputs, with_markup=True))
             elif found.has_edited_markup and self._output.around(outputs[0]) != self._source.around(parts[0]):
                 self._drop_markup(found)
             if piece is not None:
@@ -148,30 +142,29 @@ class Placing:
         """Whether the source's markup is what it was when the person wrote around it."""
         start = where.start
         for record in found.records:
-            end = start + len(record.sources)
-            hidden = self._source.secrets(self._source.all[start:end])
-            if record.markup not in ("", self._source.markup_hash(start, end, hidden)):
+            if record.markup not in ("", self._source.markup_hash(range(start, start := start + len(record.sources)))):
                 return False
-            start = end
         return self._source.name_before(where.start) == self._output.name_before(found.outputs.start)
 
     def _drop_markup(self, found: Found) -> None:
         """Messages that only the copy has stay after the one before them. Other markup gives way to the source's."""
         part = self._output.all[found.outputs.start]
         own = self._output.within(part)
-        previous = self._by_name.get(self._output.name_before(found.outputs.start))
+        previous = self._source.numbers.get(self._output.name_before(found.outputs.start))
         if own and previous is not None:
-            self.edits.before[previous + 1].append(Passage(self._output.text[part.start : own[-1].end], 0, ""))
-        (self.markup if own and previous is not None else self.dropped).append(self._quote(found, with_markup=True))
+            passage = Passage(self._output.text[part.start : own[-1].end], 0, "")
+            self.edits.before.setdefault(previous + 1, []).append(passage)
+        quotes = self.edits.markup if own and previous is not None else self.edits.dropped
+        quotes.append(self._quote(found.outputs, with_markup=True))
 
     def _passage(self, found: Found, count: int) -> Passage:
         parts, where = self._output.all, found.outputs
         following = self._output.around(parts[where.stop])[0] if where.stop < len(parts) - 1 else ""
-        text = self._output.raw(parts[where.start : where.stop])
+        text = self._output.raw(where)
         return Passage(text if where.start or count else f"\n\n{text}", count, following[: following.rfind("\n") + 1])
 
-    def _quote(self, found: Found, with_markup: bool = False) -> Dropped:
-        first, last = self._output.all[found.outputs.start], self._output.all[found.outputs.stop - 1]
+    def _quote(self, where: range, with_markup: bool = False) -> Dropped:
+        first, last = self._output.all[where.start], self._output.all[where.stop - 1]
         start, end = (first.start, last.end) if with_markup else (first.words_start, last.words_end)
         text = self._output.text[start:end].lstrip()
         return Dropped(self._output.line_of(end - len(text)), text.rstrip())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from modelcache.run.split.manifest import alignment
 from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, is_of_piece, name_hash
-from modelcache.run.split.manifest.records import COPIED, CORRECTED, Record, as_written
+from modelcache.run.split.manifest.records import COPIED, CORRECTED, Record, Version, as_written
 
 _ADDED = Record((), CORRECTED, (), "", "", "", (0,))
 
@@ -27,45 +27,44 @@ class Found(NamedTuple):
 
 
 class Reading:
-    def __init__(self, output: Parts, versions: Sequence[list[Record]], secrets: Sequence[str]) -> None:
-        self._output, self._secrets = output, secrets
-        known = {one for records in versions for record in records for one in record.outputs}
-        self._hashes = [output.output_hash(part) for part in output.all]
-        for number, part in enumerate(output.all if secrets else ()):
-            if self._hashes[number] not in known:
-                self._hashes[number] = output.output_hash(part, secrets)
+    def __init__(self, source: Parts, text: str, versions: Sequence[Version]) -> None:
+        records = {version: version.records() for version in versions}
+        names = {one[:NAME_LENGTH] for each in records.values() for record in each for one in record.sources}
+        self.output = source.of_copy(text, names)
+        self._hashes = [self.output.output_hash(part) for part in self.output.all]
         self._present = set(self._hashes)
-        exact = [records for records in versions if as_written(records, output.text)]
+        exact = [version for version in versions if as_written(records[version], text)]
         self._is_untouched = bool(exact)
         # Of equals, the older: at worst that drops a correction aloud, while the newer could keep a stale one.
         self.versions = exact[-1:] or sorted(
-            versions, key=lambda records: len(self._present ^ {one for record in records for one in record.outputs})
+            versions, key=lambda each: len(self._present ^ {one for record in records[each] for one in record.outputs})
         )
-        self._ranks = {id(record): rank for rank, record in enumerate(self.versions[0])}
+        self._records, *self._others = (records[version] for version in self.versions)
+        self._ranks = {id(record): rank for rank, record in enumerate(self._records)}
 
     def found(self) -> list[Found]:
-        found = self._by_name() if self._output.by_name else self._in_order()
+        found = self._by_name() if self.output.by_name else self._in_order()
         # What reads otherwise in an untouched page was split in another way, and is nobody's correction.
         return [one for one in found if not (self._is_untouched and (one.is_corrected or one.has_edited_markup))]
 
     def _by_name(self) -> Iterator[Found]:
         named: dict[str, list[Record]] = defaultdict(list)
         follows: dict[Record, str] = {}
-        for records in self.versions:
+        for records in (self._records, *self._others):
             names = [record.sources[0][:NAME_LENGTH] if record.sources else "" for record in records]
             follows.update(zip(records, ["", *names], strict=False))
             for name, record in zip(names, records[:-1], strict=False):
                 named[name].append(record)
         previous = ""
-        for number, part in enumerate(self._output.all):
-            records = self.versions[0][-1:] if part.piece is None else named[name_hash(part.name)]
+        for number, part in enumerate(self.output.all):
+            records = self._records[-1:] if part.piece is None else named[name_hash(part.name)]
             intact = [record for record in records if record.outputs == (self._hashes[number],)]
             edited = [record for record in records if self._present.isdisjoint(record.outputs)]
             for record in intact or edited[:1] or [_ADDED]:
                 found = self._found([record], range(number, number + 1))
                 # Sorting the messages changes what is between them, and adds nothing.
-                is_new = follows.get(record) == previous or "#" in self._output.around(part)[0]
-                yield found if is_new or self._output.within(part) else found._replace(has_edited_markup=False)
+                is_new = follows.get(record) == previous or "#" in self.output.around(part)[0]
+                yield found if is_new or self.output.within(part) else found._replace(has_edited_markup=False)
             previous = name_hash(part.name)
 
     def _in_order(self) -> Iterator[Found]:
@@ -79,7 +78,7 @@ class Reading:
         return (one for one in found if one.outputs or self._is_code(one))
 
     def _aligned(self) -> Iterator[Found]:
-        records, hashes = self.versions[0], self._hashes
+        records, hashes = self._records, self._hashes
         places = alignment.same([one for record in records[:-1] for one in record.outputs], hashes[:-1])
         intact = {len(records) - 1: range(len(hashes) - 1, len(hashes))}
         count = 0
@@ -90,7 +89,7 @@ class Reading:
             count += len(record.outputs)
         # What is not where it was may have been moved, or come from the other side of a merge.
         own = set(records)
-        loose = [record for other in self.versions[1:] for record in other if record not in own]
+        loose = [record for other in self._others for record in other if record not in own]
         loose += [record for n, record in enumerate(records) if n not in intact and record.key != COPIED]
         moved = {record.outputs: record for record in loose}
         taken = {at for where in intact.values() for at in where}
@@ -114,7 +113,7 @@ class Reading:
 
     def _edits(self, old: list[Record], new: range) -> Iterator[Found]:
         before = [(sum(record.lengths), not record.sources or any(map(is_of_piece, record.sources))) for record in old]
-        after = [(part.end - part.start, part.piece is not None) for part in self._output.all[new.start : new.stop]]
+        after = [(part.end - part.start, part.piece is not None) for part in self.output[new]]
         i, j = 0, new.start
         for records, parts in alignment.steps(before, after):
             yield self._found(old[i : (i := i + records)] or [_ADDED], range(j, j := j + parts))
@@ -122,10 +121,8 @@ class Reading:
     def _found(self, records: list[Record], where: range) -> Found:
         record = records[0]
         is_same = len(records) == 1 and record.outputs == tuple(self._hashes[where.start : where.stop])
-        has_edited_markup = len(where) == len(records) == 1 and not any(
-            record.markup in ("", self._output.markup_hash(where.start, where.stop, hidden))
-            for hidden in ((), self._secrets)
-        )
+        is_single = len(where) == len(records) == 1
+        has_edited_markup = is_single and record.markup not in ("", self.output.markup_hash(where))
         is_corrected = not is_same or record.key == CORRECTED
         return Found(tuple(records), where, is_corrected, has_edited_markup, self._ranks.get(id(record)))
 
@@ -137,9 +134,9 @@ class Reading:
             return first.is_corrected and second.is_corrected
         if not (first.outputs and second.outputs):  # A cell may have lost its words, and become markup.
             return first.has_edited_markup or second.has_edited_markup
-        is_same_line = "\n" not in self._output.around(self._output.all[second.outputs.start])[0]
+        is_same_line = "\n" not in self.output.around(self.output.all[second.outputs.start])[0]
         return is_same_line and not (first.sources and second.sources)
 
     def _is_code(self, found: Found) -> bool:
-        is_piece = (self._output.all[at].piece is not None for at in found.outputs)
-        return not any(map(is_of_piece, found.sources)) and not any(is_piece)
+        has_words = any(part.piece is not None for part in self.output[found.outputs])
+        return not has_words and not any(map(is_of_piece, found.sources))

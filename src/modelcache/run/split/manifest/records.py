@@ -7,13 +7,13 @@ page, and pages are spread under fixed dividers: two branches seldom add theirs 
 import json
 import re
 from binascii import b2a_base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import blake2s
 from typing import NamedTuple
 
 from modelcache.base.errors import UsageError
 
-FIRST_LINE = "modelcache manifest 1\n\n"
+_FIRST_LINE = "modelcache manifest 1"
 # In place of a key: a piece that is still in the source's language, a person's text, and what is no piece.
 UNANSWERED, CORRECTED, COPIED = "?", "!", "="
 _DIVIDERS = "+/0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -86,17 +86,17 @@ def parse(text: str, path: str) -> Pages:
     if f"\n# {_DIVIDERS[0]}\n" in text and f"\n# {_DIVIDERS[-1]}\n" not in text + "\n":
         raise _damaged(path, "at its end")
     pages: Pages = {}
-    for side in (0, 1) if "\n=======" in text else (0,):
+    for side in _sides(text):
         versions: list[tuple[str, str, list[str]]] = []
-        for number, line in _side(text.split("\n"), side):
+        for line in filter(None, side.split("\n")):
             if versions and _RECORD.fullmatch(line):
                 versions[-1][2].append(line)
             elif heading := _HEADING.fullmatch(line):
                 versions.append((json.loads(heading[1]), json.loads(heading[2]), []))
-            elif line != FIRST_LINE.strip():
+            elif line != _FIRST_LINE and line[0] != "#":
                 if re.fullmatch(r"modelcache manifest \d+", line):
                     raise UsageError(f"{path} was written by a newer modelcache; upgrade to use it")
-                raise _damaged(path, f"at line {number}")
+                raise _damaged(path, f"at line {text.count(chr(10), 0, text.find(line)) + 1}")
         for name, source, lines in versions:
             if (version := Version(source, tuple(lines))) not in pages.setdefault(name, []):
                 pages[name].append(version)
@@ -106,7 +106,7 @@ def parse(text: str, path: str) -> Pages:
 def formatted(pages: Pages) -> str:
     blocks = [(sign, "", f"# {sign}\n\n") for sign in _DIVIDERS]
     blocks += ((short_hash(name, 4), name, "".join(one.text(name) for one in pages[name])) for name in pages)
-    return (FIRST_LINE + "".join(text for _, _, text in sorted(blocks)))[:-1]
+    return (f"{_FIRST_LINE}\n\n" + "".join(text for _, _, text in sorted(blocks)))[:-1]
 
 
 def _damaged(path: str, where: str) -> UsageError:
@@ -120,13 +120,10 @@ def _record(sources: str, key: str, outputs: str, markup: str, check: str, own: 
     return Record(parts, key, became, markup, check, own, tuple(map(int, lengths.split(","))))
 
 
-def _side(lines: Iterable[str], wanted: int) -> Iterator[tuple[int, str]]:
-    """The lines that say something, with one side of each of git's conflicts."""
-    side: int | None = None
-    for number, line in enumerate(lines, 1):
-        if not line or line[0] == "#":
-            continue
-        if line[:7] in (markers := {"<" * 7: 0, "|" * 7: -1, "=" * 7: 1, ">" * 7: None}):
-            side = markers[line[:7]]
-        elif side in (None, wanted):
-            yield number, line
+def _sides(text: str) -> list[str]:
+    """The text with one side of each of git's conflicts, and with the other."""
+    if "\n=======" not in text:
+        return [text]
+    first, *rest = re.split(r"(?m)^([<|=>]){7}.*", text)
+    stretches = list(zip(rest[::2], rest[1::2], strict=True))
+    return [first + "".join(lines for marker, lines in stretches if marker in (side, ">")) for side in "<="]
