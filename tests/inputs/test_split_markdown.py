@@ -132,7 +132,7 @@ def test_mdx_has_no_bare_angle_bracket_and_no_import():
     [
         ("a\n", " \n", "empty"),
         ("a  \nb\n", "c d", "must have 2"),
-        ("a [b]\n\n[b]: /b\n", "c [d][e]", r"label \[b\]"),
+        ("a [b]\n\n[b]: /b\n", "c [d][e]", r'label "\[b\]"'),
         ("a <B c={1} />\n", "d <B c={2} />", "copied exactly"),
         ("a <b>c</b>\n", "d </b>e<b>", "order"),
         ("a {{ b }}\n", "c {{ d }}", "expression"),

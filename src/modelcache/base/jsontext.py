@@ -30,6 +30,11 @@ def dumps(value: Any) -> str:
     return _COMPACT_ENCODER.encode(value)
 
 
+def one_line(value: Any) -> str:
+    """For JSON Lines. These three end a line for Python's splitlines, though not for JSON."""
+    return dumps(value).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+
+
 def canonical(value: Any) -> str:
     """The one text for all values that mean the same to a model."""
     return dumps(_normalized(value, keep_order=False))

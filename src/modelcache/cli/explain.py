@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from modelcache.base.units import format_size, plural
-from modelcache.cache.outcome import VARIABLE, part_title
+from modelcache.cache.outcome import VARIABLE, Outcome, part_title
 from modelcache.cli import console
 from modelcache.cli.output import envelope
 from modelcache.cli.status import exit_code, exposure, verdict
@@ -24,9 +24,7 @@ def explain(run: Run, answers: Sequence[Answer], unused: Sequence[str], as_json:
     for part in run.parts:
         estimate.add(part)
     would_call = sum(answer.outcome.needs_call for answer in answers)
-    headline = f"{would_call:,} of {len(answers):,} would call"
-    if estimate.calls != would_call:
-        headline += f", in {plural(estimate.calls, 'call')}"
+    headline = headline_of(would_call, len(answers), estimate)
     if as_json:
         for answer in answers:
             canonical = run.canonical_text(answer)
@@ -34,17 +32,22 @@ def explain(run: Run, answers: Sequence[Answer], unused: Sequence[str], as_json:
     elif len(answers) == 1 and not answers[0].outcome.item and (question := answers[0].question):
         console.print_text(_in_full(answers[0], question, run.backend.explain(question, answers[0].outcome)[1], unused))
     else:
-        rows = [
-            (outcome.item, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome))
-            for _, outcome in answers
-            if not outcome.hit
-        ]
+        rows = [listing(outcome.item, outcome) for _, outcome in answers if not outcome.hit]
         console.print_text(f"{headline}{exposure(answers)}\n{console.table(rows, '  ')}")
     if as_json and (not answers or answers[0].outcome.item):
         console.status(headline)
     if estimate.calls:
         console.status(str(estimate))
     return exit_code(answers)
+
+
+def headline_of(would_call: int, total: int, estimate: Estimate) -> str:
+    calls = f", in {plural(estimate.calls, 'call')}" if estimate.calls != would_call else ""
+    return f"{would_call:,} of {total:,} would call{calls}"
+
+
+def listing(name: str, outcome: Outcome) -> tuple[str, str, str]:
+    return name, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome)
 
 
 def _in_full(answer: Answer, question: Question, parts: Mapping[str, str], unused: Sequence[str]) -> str:

@@ -198,6 +198,4 @@ def _as_text(value: Any) -> str:
 
 
 def as_lines(values: Iterable[Any]) -> str:
-    # These two end a line for Python's splitlines and for JavaScript, though not for JSON.
-    text = "".join(f"{jsontext.dumps(value)}\n" for value in values)
-    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    return "".join(f"{jsontext.one_line(value)}\n" for value in values)

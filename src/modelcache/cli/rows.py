@@ -16,11 +16,12 @@ from modelcache.base.files import open_input
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
+from modelcache.cli.explain import headline_of, listing
 from modelcache.cli.output import as_lines, deliverable, envelope
 from modelcache.cli.progress import progress, stopping_gently
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
-from modelcache.cli.status import Unwritten, verdict, with_advice
+from modelcache.cli.status import Unwritten, with_advice
 from modelcache.cli.writing import is_ordinary, write_file
 from modelcache.inputs.split.rows import open_table
 from modelcache.inputs.split.rows.jsonl_file import JsonLinesTable
@@ -108,12 +109,8 @@ class _RowsRun:
                 canonical = self._run.canonical_text(answer)
                 console.print_json({**envelope(answer, None), "item": place, "canonical": canonical})
             elif not outcome.hit and (unanswered := unanswered + 1) <= _MAX_EXPLAINED:
-                listed.append(
-                    (place, outcome.key[:12], f"error: {outcome.error}" if outcome.error else verdict(outcome))
-                )
-        headline = f"{would_call:,} of {self._summary.rows:,} would call"
-        if (estimate := self._asker.estimate()).calls != would_call:
-            headline += f", in {plural(estimate.calls, 'call')}"
+                listed.append(listing(place, outcome))
+        headline = headline_of(would_call, self._summary.rows, estimate := self._asker.estimate())
         if self._flags.as_json:
             console.status(headline)
         else:

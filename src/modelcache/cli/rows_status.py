@@ -6,9 +6,9 @@ from collections.abc import Callable
 from modelcache.base.errors import gravest
 from modelcache.base.reply import Reply
 from modelcache.base.units import plural
-from modelcache.cache.outcome import Miss, Outcome, hits_and_misses
+from modelcache.cache.outcome import Miss, Outcome
 from modelcache.cli import console
-from modelcache.cli.status import by_route
+from modelcache.cli.status import totals
 from modelcache.run.answer import Answer
 from modelcache.run.runner import exposures
 
@@ -78,8 +78,5 @@ class Summary:
         self._secrets.tell(console.warn, "with masked secrets")
         self._misses.tell(say, "missed; --json lists every row")
         self._failures.tell(console.error, "failed; the output gives each one's error")
-        counts = hits_and_misses(list(self._outcomes.elements()))
-        failed = f", {self._failures.total:,} unanswered" if self._failures.total else ""
-        routes = by_route(self._outcomes.elements())
-        summary = f"{plural(self.rows, 'row')}: {counts}{failed}; {plural(calls, 'call')}{routes}{self.exposure}"
+        summary = totals("row", list(self._outcomes.elements()), self._failures.total, calls) + self.exposure
         say(summary if self.rows else "nothing to ask")

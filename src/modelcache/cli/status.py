@@ -65,7 +65,7 @@ def report(answers: Sequence[Answer], calls: int, say: Callable[[str], None]) ->
         say("nothing to ask")
     elif outcomes[0].item:
         _report_items(outcomes, say)
-        say(_summary(outcomes, calls) + exposure(answers))
+        say(totals("item", outcomes, sum(bool(outcome.error) for outcome in outcomes), calls) + exposure(answers))
     elif error := outcomes[0].error:
         console.error(f"{error} ({verdict(outcomes[0])})" if outcomes[0].key else str(error))
     else:
@@ -86,11 +86,9 @@ def _report_items(outcomes: Sequence[Outcome], say: Callable[[str], None]) -> No
         console.error(f"{some_of(items)}: {message}")
 
 
-def _summary(outcomes: Sequence[Outcome], calls: int) -> str:
-    counts = [hits_and_misses(outcomes)]
-    if failed := sum(outcome.error is not None for outcome in outcomes):
-        counts.append(f"{failed:,} unanswered")
-    return f"{plural(len(outcomes), 'item')}: {', '.join(counts)}; {plural(calls, 'call')}{by_route(outcomes)}"
+def totals(noun: str, outcomes: Sequence[Outcome], failed: int, calls: int) -> str:
+    counts = hits_and_misses(outcomes) + f", {failed:,} unanswered" * bool(failed)
+    return f"{plural(len(outcomes), noun)}: {counts}; {plural(calls, 'call')}{by_route(outcomes)}"
 
 
 def by_route(outcomes: Iterable[Outcome]) -> str:

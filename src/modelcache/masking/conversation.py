@@ -56,12 +56,7 @@ class Conversation(Placeholders):
 
     def sweep(self, masked: str, strays: list[str]) -> str:
         for value in filter(masked.__contains__, strays):
-            pieces, position = [], 0
-            for match in [*marks.pattern().finditer(masked), None]:
-                gap = masked[position : match.start() if match else None]
-                pieces += [gap.replace(value, self._given[SECRET, value]), match[0] if match else ""]
-                position = match.end() if match else 0
-            masked = "".join(pieces)
+            masked = marks.replace_outside(masked, value, self._given[SECRET, value])
         return masked
 
     def put_back(self, text: str, spell: Callable[[str, int], str]) -> str:

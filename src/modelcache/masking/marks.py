@@ -69,6 +69,12 @@ def with_whole_placeholders(pieces: list[str]) -> list[str]:
     return [text[start:end] for start, end in pairwise(borders)]
 
 
+def replace_outside(text: str, value: str, mark: str) -> str:
+    """Not inside a placeholder, whose kind may be the very word that is a weak password."""
+    gaps, kept = pattern().split(text), [*pattern().findall(text), ""]
+    return "".join(gap.replace(value, mark) + each for gap, each in zip(gaps, kept, strict=True))
+
+
 def count_placeholders(text: str) -> Counter[str]:
     return Counter(map(str.lower, pattern().findall(text)) if may_hold_placeholder(text) else ())
 

@@ -1,7 +1,10 @@
 """A file as the pieces that a model rewrites, with every other byte kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
+
+# Where a stretch of text starts and ends, and what takes its place.
+Edit = tuple[int, int, str]
 
 
 class Piece(NamedTuple):
@@ -23,13 +26,14 @@ class Document(Protocol):
 
     # With LF line ends and no BOM.
     text: str
-    pieces: Sequence[Piece]
+    pieces: list[Piece]
 
     def fit(self, piece: Piece, reply: str) -> str:
         """The reply as it is written in the piece's place, or ContractError if it cannot stand there."""
 
     def words(self, piece: Piece) -> str:
         """What stands in the piece's place now, as the reply that `fit` would write that way."""
+        return piece.text
 
     def words_after(self, piece: Piece, fitted: str) -> str | None:
         """What `words` will give in a copy that has this text. None if only splitting the copy can tell."""
@@ -38,25 +42,25 @@ class Document(Protocol):
 
 def with_answers(document: Document, fitted: Sequence[str | None]) -> str:
     """The text with each piece replaced. One that has None stays as it is."""
+    pairs = zip(document.pieces, fitted, strict=True)
+    return edited(document.text, [(piece.start, piece.end, answer) for piece, answer in pairs if answer is not None])
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
     parts: list[str] = []
     position = 0
-    for piece, answer in zip(document.pieces, fitted, strict=True):
-        if answer is not None:
-            parts += document.text[position : piece.start], answer
-            position = piece.end
-    return "".join([*parts, document.text[position:]])
+    for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
+        parts += text[position:start], new
+        position = end
+    return "".join([*parts, text[position:]])
 
 
 class _Whole(Document):
-    def __init__(self, text: str, pieces: Sequence[Piece]) -> None:
-        self.text = text
-        self.pieces = pieces
+    def __init__(self, text: str, pieces: list[Piece]) -> None:
+        self.text, self.pieces = text, pieces
 
     def fit(self, piece: Piece, reply: str) -> str:
         return reply.strip("\n")
-
-    def words(self, piece: Piece) -> str:
-        return piece.text
 
 
 def whole(text: str, path: str) -> Document:

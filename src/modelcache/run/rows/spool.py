@@ -3,7 +3,7 @@
 import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from modelcache.cache.outcome import Outcome
 from modelcache.inputs.split.rows.table import Record
@@ -48,10 +48,9 @@ class Spool:
         self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?, ?)", values)
 
     def rows(self, source: int) -> Iterator[tuple[Row, Outcome | None]]:
-        for row, outcome in self._database.execute(
-            "SELECT row, outcome FROM rows WHERE source = ? ORDER BY position", (source,)
-        ):
-            yield _load(row), _load(outcome)
+        query = "SELECT row, outcome FROM rows WHERE source = ? ORDER BY position"
+        for row, outcome in self._database.execute(query, (source,)):
+            yield pickle.loads(row), pickle.loads(outcome)
 
     def wait(self, row: Row, key: str | None, urgency: tuple[float, bool, float]) -> None:
         """Note that a row needs a call. Rows with one key share it, and None is for a row that shares with no other."""
@@ -59,10 +58,8 @@ class Spool:
 
     def wait_again(self, versions: Iterable[str]) -> None:
         """Take back the hits that these model versions gave."""
-        for version in versions:
-            self._database.execute(
-                "INSERT INTO waiting SELECT position, NULL, 0, 0, 0 FROM rows WHERE hit_version = ?", (version,)
-            )
+        statement = "INSERT INTO waiting SELECT position, NULL, 0, 0, 0 FROM rows WHERE hit_version = ?"
+        self._database.executemany(statement, [(version,) for version in versions])
 
     def count_waiting(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM waiting").fetchone()[0])
@@ -70,18 +67,17 @@ class Spool:
     def take_waiting(self) -> Iterator[tuple[Row, Outcome]]:
         """The most urgent first. Those that repeat another's key come last, so that they do not thin out the packs."""
         self._database.executescript(f"DROP TABLE IF EXISTS queue; {_QUEUE}; DELETE FROM waiting")
-        for (position,) in self._database.execute("SELECT position FROM queue ORDER BY rowid"):
-            row, outcome = self._database.execute(
-                "SELECT row, outcome FROM rows WHERE position = ?", (position,)
-            ).fetchone()
-            yield _load(row), _load(outcome)
+        query = "SELECT row, outcome FROM rows WHERE position = ?"
+        for position in self._database.execute("SELECT position FROM queue ORDER BY rowid"):
+            row, outcome = self._database.execute(query, position).fetchone()
+            yield pickle.loads(row), pickle.loads(outcome)
 
     def note_asked(self, key: str, outcome: Outcome) -> None:
         self._database.execute("INSERT OR IGNORE INTO asked VALUES (?, ?)", (key, pickle.dumps(outcome)))
 
     def asked(self, key: str) -> Outcome | None:
         found = self._database.execute("SELECT outcome FROM asked WHERE key = ?", (key,)).fetchone()
-        return _load(found[0]) if found else None
+        return pickle.loads(found[0]) if found else None
 
 
 def in_chunks(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list[T]]:
@@ -95,7 +91,3 @@ def in_chunks(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list
             chunk, size = [], 0
     if chunk:
         yield chunk
-
-
-def _load(data: bytes) -> Any:
-    return pickle.loads(data)

@@ -71,10 +71,6 @@ def _all_that_is_sent(document: Document) -> str:
 def _masked(text: str, placeholders: Placeholders, secrets: Sequence[str], source: str) -> str:
     text = placeholders.mask(text, source)
     for secret in sorted((each for each in secrets if each in text), key=len, reverse=True):
-        # Not inside a placeholder, whose kind may be the very word that is a weak password.
-        kept = [match[0] for match in marks.pattern().finditer(text)]
-        gaps = marks.pattern().split(text)
-        if any(secret in gap for gap in gaps):
-            hidden = placeholders.hide(secret, SECRET, "secret", source)
-            text = "".join(gap.replace(secret, hidden) + mark for gap, mark in zip(gaps, [*kept, ""], strict=True))
+        if any(secret in gap for gap in marks.pattern().split(text)):
+            text = marks.replace_outside(text, secret, placeholders.hide(secret, SECRET, "secret", source))
     return text

@@ -2,20 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from modelcache.base import jsontext
-from modelcache.base.errors import ContractError
+from modelcache.inputs.split.faults import differences, lacks, quote, refuse_any
+from modelcache.inputs.split.markdown.anchors import ids_of
 from modelcache.masking import marks
 from modelcache.run.structure.chatter import is_refusal, remark, unfenced
 from modelcache.run.structure.dialects import as_markdown
 from modelcache.run.structure.outline import Block, Outline
 
-_MOST_FAULTS = 4
-_LONGEST_QUOTE = 60
 # How many times longer or shorter a copy may be: as a whole, and in one block. Short texts vary more, hence the slack.
 _WHOLE_RATIO, _BLOCK_RATIO, _SLACK = 1.75, 2.3, 25
 _VALUE = r"(?m)^[ \t-]*+([\w-]++): ++(\S.*)"
@@ -25,8 +23,8 @@ _WELL_FORMED = r"""(?:"(?:[^"\\]|\\.)*"?|'(?:[^']|'')*'?)(?: ++#.*)?\s*|[\[{|>].
 
 def check_structure(reply: str, source: str) -> None:
     """Both texts are masked, so a complaint can quote them."""
-    if reply != source and (faults := list(islice(_faults(reply, source), _MOST_FAULTS))):
-        raise ContractError("; ".join(faults))
+    if reply != source:
+        refuse_any(_faults(reply, source))
 
 
 def check_message(reply: str, source: str) -> None:
@@ -45,8 +43,8 @@ def _faults(reply: str, source: str) -> Iterator[str]:
     if unfenced(reply, source) != reply:
         yield "it has a fence or quotes around it"
     if line := remark(reply, source):
-        yield f"the remark {_quote(line)} is no part of the input"
-    yield from _counted("placeholder", marks.count_placeholders(reply), marks.count_placeholders(source))
+        yield f"the remark {quote(line)} is no part of the input"
+    yield from differences("placeholder", marks.count_placeholders(reply), marks.count_placeholders(source))
     if (skeleton := _json_skeleton(source)) and skeleton != _json_skeleton(reply):
         yield "it is not valid JSON with the very keys of the input"
     yield from _block_faults(copy.blocks, original.blocks)
@@ -54,17 +52,9 @@ def _faults(reply: str, source: str) -> Iterator[str]:
     yield from _literal_faults(reply, source, original.literals)
     # Setting one more of the source's names as code harms nothing.
     invented = {code for code in copy.inline_code - original.inline_code if code not in source}
-    yield from _counted("inline code", copy.inline_code & original.inline_code | invented, original.inline_code)
-    yield from _counted("tag", copy.tags - _added_emphasis(copy, original, source), original.tags)
-    yield from _counted("format argument", copy.arguments, original.arguments)
-
-
-def _counted(what: str, found: Iterable[str], wanted: Iterable[str]) -> Iterator[str]:
-    found, wanted = Counter(found), Counter(wanted)
-    if missing := sorted(wanted - found):
-        yield f"it lacks or has changed the {what} {_quote_some(missing)}, which must be copied exactly"
-    elif added := sorted(found - wanted):
-        yield f"it adds the {what} {_quote_some(added)}"
+    yield from differences("inline code", copy.inline_code & original.inline_code | invented, original.inline_code)
+    yield from differences("tag", copy.tags - _added_emphasis(copy, original, source), original.tags)
+    yield from differences("format argument", copy.arguments, original.arguments)
 
 
 def _added_emphasis(copy: Outline, original: Outline, source: str) -> Counter[str]:
@@ -77,21 +67,18 @@ def _added_emphasis(copy: Outline, original: Outline, source: str) -> Counter[st
 def _link_faults(copy: Outline, original: Outline) -> Iterator[str]:
     # A link to a heading on the page may follow the heading's new words.
     pairs = list(zip(copy.blocks, original.blocks, strict=False))
-    anchors = {_anchor(new): _anchor(old) for new, old in pairs if new.kind == old.kind == "heading"}
+    headings = ((new.text, old.text) for new, old in pairs if new.kind == old.kind == "heading")
+    anchors = {f"#{ids_of(new)[0]}": f"#{ids_of(old)[0]}" for new, old in headings}
 
     def restored(targets: set[str]) -> set[str]:
         return {target if target in original.targets else anchors.get(target, target) for target in targets}
 
     if (targets := restored(copy.targets)) != original.targets:
-        yield from _counted("link target", targets, original.targets)
+        yield from differences("link target", targets, original.targets)
     elif len(copy.blocks) == len(original.blocks):
         for new, old in pairs:
             if (moved := old.targets - restored(new.targets)) and restored(new.targets) - old.targets:
-                yield f"its {old.kind} for {_quote(old.text)} must link to {_quote_some(sorted(moved))}"
-
-
-def _anchor(heading: Block) -> str:
-    return "#" + re.sub(r"[^\w -]", "", heading.text.lower()).replace(" ", "-")
+                yield f"its {old.kind} for {quote(old.text)} must link to {quote(*sorted(moved))}"
 
 
 def _literal_faults(reply: str, source: str, literals: list[str]) -> Iterator[str]:
@@ -101,7 +88,7 @@ def _literal_faults(reply: str, source: str, literals: list[str]) -> Iterator[st
     found, shown = (spaced(text) if literals else "" for text in (reply, source))
     wanted = Counter(literal for literal in literals if literal.strip())
     if lost := [text for text, n in wanted.items() if found.count(spaced(text)) < min(n, shown.count(spaced(text)))]:
-        yield f"it lacks or has changed the code or keyword {_quote_some(lost)}, which must be copied exactly"
+        yield lacks("code or keyword", lost)
 
 
 def _block_faults(copy: list[Block], original: list[Block]) -> Iterator[str]:
@@ -115,12 +102,12 @@ def _block_faults(copy: list[Block], original: list[Block]) -> Iterator[str]:
     for new, old in zip(copy, original, strict=True):
         if (new.kind, new.detail, new.depth) != (old.kind, old.detail, old.depth):
             other = "it at another depth" if _shape(new) == _shape(old) else f"a {_shape(new)}"
-            yield f"where the input has the {_shape(old)} {_quote(old.text)}, it has {other}"
+            yield f"where the input has the {_shape(old)} {quote(old.text)}, it has {other}"
             return  # Every block after it is out of step too.
         if old.is_code and _lines(new.text) != _lines(old.text):
-            yield f"it has changed the code {_quote(old.text)}, which must be copied exactly, comments too"
+            yield f"it has changed the code {quote(old.text)}, which must be copied exactly, comments too"
         elif how := _implausible(new.length, old.length, _BLOCK_RATIO):
-            yield f"its {old.kind} for {_quote(old.text)} is far too {how}"
+            yield f"its {old.kind} for {quote(old.text)} is far too {how}"
         elif old.kind == "front matter" and (broken := _broken_fields(new.text) - _broken_fields(old.text)):
             yield f"the value of {min(broken)} in its front matter is not valid YAML; put it in double quotes"
     lengths = (sum(block.length for block in blocks if not block.is_code) for blocks in (copy, original))
@@ -155,12 +142,3 @@ def _shape(block: Block) -> str:
 
 def _lines(code: str) -> list[str]:
     return [line.rstrip() for line in code.rstrip().splitlines()]
-
-
-def _quote_some(texts: list[str]) -> str:
-    return ", ".join(map(_quote, texts[:3])) + (f" and {len(texts) - 3} more" if len(texts) > 3 else "")
-
-
-def _quote(text: str) -> str:
-    line = " ".join(text[: 4 * _LONGEST_QUOTE].split())
-    return f'"{line}"' if len(line) <= _LONGEST_QUOTE else f'"{line[:_LONGEST_QUOTE]}..."'

@@ -192,7 +192,10 @@ def _commands(text: str, introduction: str) -> list[str]:
 
 
 def _format_arguments(prose: str) -> Counter[str]:
-    """Positional arguments are counted. A named one may stand more often in one language, as in plural forms."""
+    """Positional arguments are counted. A named one may stand more often in one language, as in plural forms.
+
+    Unlike in a message, only an expression's start must stay: a shortcode or a template's tag may hold words.
+    """
     if _ICU_CHOICE.search(prose):
         prose = _ICU_CASE.sub(r"\1 ", prose)
     positional = (re.sub(r"\d\$", "", found) for found in _PRINTF.findall(prose))

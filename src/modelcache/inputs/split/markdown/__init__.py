@@ -1,11 +1,11 @@
 """Markdown and MDX as pieces: paragraphs, headings, list items, cells, and the front matter's title and description."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 
 from modelcache.base.errors import ContractError
 from modelcache.inputs.split.document import Document, Piece
+from modelcache.inputs.split.faults import lacks
 from modelcache.inputs.split.markdown import anchors, fitting, front_matter
 from modelcache.inputs.split.markdown.blocks import Span, defined_labels, spans, trimmed
 from modelcache.inputs.split.markdown.shadow import Shadow
@@ -19,9 +19,9 @@ def split(text: str, path: str) -> Document:
     return MarkdownPage(text, path.lower().endswith(".mdx"))
 
 
-class MarkdownPage:
+class MarkdownPage(Document):
     def __init__(self, text: str, is_mdx: bool) -> None:
-        self.text = text
+        self.text, self.pieces = text, []
         self._is_mdx = is_mdx
         self._spans: dict[int, Span] = {}
         self._headings: list[tuple[int, int]] = []
@@ -31,10 +31,9 @@ class MarkdownPage:
         fields = list(front_matter.fields(text[:body]))
         title = next((words[:_LONGEST_CONTEXT] for name, words, _, _ in fields if name == "title"), "")
         context: tuple[str, ...] = (title,) if title else ()
-        pieces = []
         for _, words, start, end in fields:
             if has_words(words):
-                pieces.append(Piece(words, start, end, context=context))
+                self.pieces.append(Piece(words, start, end, context=context))
                 self._spans[start] = Span(start, end, "field")
         for span in spans(text, shadow):
             words = self._words(text[span.start : span.end], span)
@@ -43,14 +42,10 @@ class MarkdownPage:
                 title = title or words[:_LONGEST_CONTEXT]
                 context = (title,)
             if has_words(words):
-                pieces.append(Piece(words, span.start, span.end, "", "", context))
+                self.pieces.append(Piece(words, span.start, span.end, context=context))
                 self._spans[span.start] = span
             if span.kind == "heading" and words[:_LONGEST_CONTEXT] != title:
                 context = (title, words[:_LONGEST_CONTEXT])
-        self.pieces: Sequence[Piece] = pieces
-
-    def words(self, piece: Piece) -> str:
-        return piece.text
 
     def words_after(self, piece: Piece, fitted: str) -> str | None:
         """An answer such as `z.B.` has no words, and so is no piece of the copy."""
@@ -65,8 +60,8 @@ class MarkdownPage:
             return old
         if span.kind == "field":
             return front_matter.written(new, old)
-        if "[" in piece.text and (self._labels or "[^" in piece.text):
-            self._check_labels(new, piece.text)
+        if "[" in piece.text and (lost := labels_in(piece.text, self._labels) - labels_in(new, self._labels)):
+            raise ContractError(lacks("label", (f"[{label}]" for label in lost)))
         new = fitting.with_same_markup(new, piece.text, self._is_mdx)
         if span.kind == "paragraph":
             return self._as_paragraph(new, piece, span)
@@ -100,10 +95,6 @@ class MarkdownPage:
 
     def _before(self, piece: Piece) -> str:
         return self.text[self.text.rfind("\n", 0, piece.start) + 1 : piece.start]
-
-    def _check_labels(self, new: str, source: str) -> None:
-        if lost := labels_in(source, self._labels) - labels_in(new, self._labels):
-            raise ContractError(f"it lacks or has changed the label [{min(lost)}], which must be copied exactly")
 
     def _as_paragraph(self, new: str, piece: Piece, span: Span) -> str:
         # Of the words that may start a line, only MDX's `import` and `export` mean something.

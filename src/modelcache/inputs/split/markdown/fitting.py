@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from modelcache.base.errors import ContractError
+from modelcache.inputs.split.faults import lacks, unpaired
 from modelcache.inputs.split.markdown.syntax import BLOCK_TAG, TOKEN, unwrapped
 
 _LINE_END = re.compile(r"\r\n?|[\n\x0b\x0c\x85\u2028\u2029]")
@@ -62,7 +63,7 @@ def with_same_markup(reply: str, source: str, is_mdx: bool) -> str:
     for markup in +left:
         is_words = _WORDS_IN_BRACKETS.fullmatch(markup) or (markup[0] == "{" and markup[1] not in "{%")
         if is_mdx or not is_words:
-            raise ContractError(f"it lacks or has changed {markup[:60]!r}, which must be copied exactly")
+            raise ContractError(lacks("markup", [markup]))
     if _unpaired(found) != _unpaired(wanted):
         raise ContractError("its tags do not open and close in the order of the input's")
     return text
@@ -95,16 +96,4 @@ def _essence(markup: str) -> str:
 
 
 def _unpaired(markup: list[str]) -> list[str]:
-    """The closing tags that close nothing before them, or close across another pair."""
-    tags = [found.groups() for tag in markup if not tag.endswith("/>") and (found := _TAG_NAME.match(tag))]
-    closed = {name for slash, name in tags if slash}
-    opened: list[str] = []
-    unpaired = []
-    for slash, name in tags:
-        if slash and opened[-1:] == [name]:
-            opened.pop()
-        elif slash:
-            unpaired.append(name)
-        elif name in closed:
-            opened.append(name)
-    return unpaired
+    return unpaired([(tag[1], tag[2]) for each in markup if not each.endswith("/>") and (tag := _TAG_NAME.match(each))])

@@ -39,7 +39,8 @@ class JsonLinesTable:
                 why = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
                 yield Record(number, text, fault=f"the line is not one JSON object ({why})")
             else:
-                yield Record(number, text, _in_order(fields))
+                # The order of an object's keys means nothing, and some programs write another each time.
+                yield Record(number, text, json.loads(json.dumps(fields, sort_keys=True)))
 
     def head(self) -> str:
         return ""
@@ -47,23 +48,11 @@ class JsonLinesTable:
     def written(self, record: Record, response: Any, error: str) -> str:
         if record.fault:
             text = record.text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-            return _one_line({"line": text, self._error: error}) + self._line_end
+            return jsontext.one_line({"line": text, self._error: error}) + self._line_end
         if record.fields is None:
             return record.text + self._line_end
-        added = _one_line({self._response: response, **({self._error: error} if error else {})})
+        added = jsontext.one_line({self._response: response, **({self._error: error} if error else {})})
         return f"{record.text.rstrip().removesuffix('}')}{',' if record.fields else ''}{added[1:]}{self._line_end}"
 
     def response_in(self, added: jsontext.Json) -> Any:
         return added[self._response]
-
-
-def _in_order(value: Any) -> Any:
-    """The order of an object's keys means nothing, and some programs write another each time."""
-    if isinstance(value, dict):
-        return {name: _in_order(value[name]) for name in sorted(value)}
-    return [_in_order(item) for item in value] if isinstance(value, list) else value
-
-
-def _one_line(value: Any) -> str:
-    # These end a line for Python's splitlines, though not for JSON.
-    return jsontext.dumps(value).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

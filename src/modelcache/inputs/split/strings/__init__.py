@@ -3,9 +3,8 @@
 import re
 from pathlib import PurePath
 
-from modelcache.inputs.split.document import Document
+from modelcache.inputs.split.document import Document, edited
 from modelcache.inputs.split.strings import json_file, po_file, tree
-from modelcache.inputs.split.strings.catalog import edited
 from modelcache.inputs.split.strings.languages import language_named
 
 _FORMATS = {".json": "json", ".arb": "json", ".yml": "yaml", ".yaml": "yaml", ".po": "po", ".pot": "po"}

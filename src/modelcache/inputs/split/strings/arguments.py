@@ -1,9 +1,9 @@
 """The parts of a message that a program reads. Each fault is worded for the model to repair."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from modelcache.inputs.split.faults import differences, unpaired
 from modelcache.inputs.split.strings import icu
 
 # Polyglot takes as many forms as the language has. With vue-i18n's single bar, their number decides their meaning.
@@ -52,7 +52,9 @@ def arguments(text: str) -> tuple[set[str], list[str], set[str]]:
     return {name.replace(" ", "") for name in named}, unnamed, set(doubtful)
 
 
-def faults(reply: str, source: str, *, is_icu: bool = False, is_plural: bool = False) -> Iterator[str]:
+def faults(
+    reply: str, source: str, is_icu: bool = False, is_plural: bool = False, is_printf: bool = False
+) -> Iterator[str]:
     if not (_SYNTAX.search(reply) or _SYNTAX.search(source)):
         return
     if is_icu and icu.quotes(reply) > icu.quotes(source):
@@ -69,26 +71,25 @@ def faults(reply: str, source: str, *, is_icu: bool = False, is_plural: bool = F
         yield f'it must have exactly {source.count("|")} of "|", which separates plural forms'
     (named, unnamed, doubtful), (wanted, in_order, maybe) = arguments(reply), arguments(source)
     # Chinese and Japanese put no space before :name.
-    if missing := wanted - named | {name for name in maybe - doubtful if not _stands_in(reply, name)}:
-        yield f"it lacks or has changed the argument {_listed(missing)}, which must be copied exactly"
+    found = named | {name for name in maybe if name in doubtful or _stands_in(reply, name)}
     # The form for "1 file" is also that for 21 files in some languages.
-    elif added := {name for name in named - wanted if not (is_plural and _COUNT.fullmatch(name))}:
-        yield f"it adds the argument {_listed(added)}"
+    counts = {name for name in named - wanted if is_plural and _COUNT.fullmatch(name)}
+    yield from differences("argument", found - counts, wanted | maybe)
     if unnamed != in_order:
         yield f"its unnamed arguments must be exactly these, in this order: {' '.join(in_order) or 'none'}"
-    elif _is_printf(source) and has_stray("%", reply) and not has_stray("%", source):
+    elif (is_printf or _looks_like_printf(source)) and _adds_stray("%", reply, source):
         yield 'it has a "%" that starts no argument; write "%%" for a percent sign'
-    if any(has_stray(brace, reply) and not has_stray(brace, source) for brace in "{}"):
+    if any(_adds_stray(brace, reply, source) for brace in "{}"):
         yield "it has a brace that belongs to no argument of the input"
     if "<" in source or "<" in reply:
         yield from _tag_faults(reply, source, may_repeat=has_choice)
 
 
-def has_stray(sign: str, text: str) -> bool:
-    return sign in text and sign in _ARGUMENT.sub("", text)
+def _adds_stray(sign: str, reply: str, source: str) -> bool:
+    return sign in reply and sign in _ARGUMENT.sub("", reply) and sign not in _ARGUMENT.sub("", source)
 
 
-def _is_printf(text: str) -> bool:
+def _looks_like_printf(text: str) -> bool:
     return any(re.match(r"%[^{]*[a-zA-Z@]$|%%", found[0]) for found in _ARGUMENT.finditer(text))
 
 
@@ -105,28 +106,14 @@ def _tag_faults(reply: str, source: str, may_repeat: bool) -> Iterator[str]:
     # Words in angle brackets, as in <none>, are never closed.
     paired = {name for closes, name, _ in copy + original if closes}
 
-    def counted(tags: list[tuple[str, str, str]]) -> Counter[str]:
-        real = [f"<{closes}{name}{ends}>" for closes, name, ends in tags if name in paired or name.isdigit()]
-        return Counter(set(real) if may_repeat else real)
+    def real(tags: list[tuple[str, str, str]]) -> Iterable[str]:
+        found = [f"<{closes}{name}{ends}>" for closes, name, ends in tags if name in paired or name.isdigit()]
+        return set(found) if may_repeat else found
 
-    found, wanted = counted(copy), counted(original)
-    if missing := wanted - found:
-        yield f"it lacks or has changed the tag {_listed(missing)}, which must be copied exactly"
-    elif added := found - wanted:
-        yield f"it adds the tag {_listed(added)}"
-    elif _is_nested(original, paired) and not _is_nested(copy, paired):
+    def is_nested(tags: list[tuple[str, str, str]]) -> bool:
+        slashes = [(closes, name) for closes, name, ends in tags if name in paired and not ends]
+        return not unpaired(slashes) and 2 * sum(bool(closes) for closes, _ in slashes) == len(slashes)
+
+    yield from differences("tag", real(copy), real(original))
+    if is_nested(original) and not is_nested(copy):
         yield "its tags do not open and close in pairs"
-
-
-def _is_nested(tags: list[tuple[str, str, str]], paired: set[str]) -> bool:
-    opened: list[str] = []
-    for closes, name, ends in tags:
-        if closes and (not opened or opened.pop() != name):
-            return False
-        if name in paired and not (closes or ends):
-            opened.append(name)
-    return not opened
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name[:60]}"' for name in sorted(names)[:4])

@@ -2,22 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ContractError, UsageError
 from modelcache.inputs.split.document import Document, Piece
+from modelcache.inputs.split.faults import refuse_any
 from modelcache.inputs.split.strings import arguments, icu
 
-_MOST_FAULTS = 3
 _LONGEST_NOTE = 400
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 # YAML allows these only as escapes, or reads them as line ends.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-
-Edit = tuple[int, int, str]
 
 
 class Slot(NamedTuple):
@@ -32,13 +29,14 @@ class Slot(NamedTuple):
     # Quotes a string for this place.
     write: Callable[[str], str]
     is_plural: bool = False
+    # Whether the file says that it is a format string, whatever it looks like.
+    is_printf: bool = False
 
 
 class Catalog(Document):
     def __init__(self, text: str, path: str) -> None:
         self.text = text
-        self._pieces: list[Piece] = []
-        self.pieces: Sequence[Piece] = self._pieces
+        self.pieces = []
         self._path = path
         self._slots: dict[int, Slot] = {}
         self._names: Counter[str] = Counter()
@@ -57,7 +55,7 @@ class Catalog(Document):
         if _HALF_CHARACTER.search(text + name + notes):
             raise invalid(self._path, self.text, slot.start, "a \\u escape is half of a surrogate pair")
         self._slots[slot.start] = slot
-        self._pieces.append(Piece(text, slot.start, slot.end, name, notes, context))
+        self.pieces.append(Piece(text, slot.start, slot.end, name, notes, context))
 
     def fit(self, piece: Piece, reply: str) -> str:
         slot, reply = self._slots[piece.start], reply.strip()
@@ -67,9 +65,7 @@ class Catalog(Document):
             return self.text[piece.start : piece.end]
         if _HALF_CHARACTER.search(reply):
             raise ContractError("it has half of a surrogate pair")
-        faults = arguments.faults(reply, piece.text, is_icu=self._is_icu, is_plural=slot.is_plural)
-        if found := list(islice(faults, _MOST_FAULTS)):
-            raise ContractError("; ".join(found))
+        refuse_any(arguments.faults(reply, piece.text, self._is_icu, slot.is_plural, slot.is_printf))
         before, _, after = slot.source.partition(piece.text)
         return slot.write(before + reply + after)
 
@@ -80,15 +76,6 @@ class Catalog(Document):
 def quoted(value: str) -> str:
     """A string that JSON and YAML read alike."""
     return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", jsontext.dumps(value))
-
-
-def edited(text: str, edits: Iterable[Edit]) -> str:
-    parts: list[str] = []
-    position = 0
-    for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
-        parts += text[position:start], new
-        position = end
-    return "".join([*parts, text[position:]])
 
 
 def invalid(path: str, text: str, position: int, problem: str) -> UsageError:

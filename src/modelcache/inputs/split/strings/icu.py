@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from modelcache.inputs.split.faults import differences
+
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 
 _CHOICE = r"\{\s*+([\w.]++)\s*+,\s*+(plural|selectordinal|select)\s*+,\s*+(?:offset:\s*+(\d++))?"
@@ -78,10 +80,7 @@ def faults(copy: Parsed, original: Parsed) -> Iterator[str]:
         yield "it is not a valid ICU message: each case is a keyword and then its words in braces"
         return
     found, wanted = _merged(copy), _merged(original)
-    for head in sorted(wanted.keys() - found.keys()):
-        yield f'it lacks or has changed "{head}", which must be copied exactly'
-    for head in sorted(found.keys() - wanted.keys()):
-        yield f'it adds "{head}"'
+    yield from differences("choice", found.keys(), wanted.keys())
     for choice in copy.choices:
         if not (model := wanted.get(head := _head(choice))):
             continue

@@ -3,11 +3,10 @@
 import gettext
 import re
 from collections.abc import Iterator
-from functools import partial
 
-from modelcache.base.errors import ContractError
+from modelcache.inputs.split.document import Edit, edited
 from modelcache.inputs.split.strings import arguments
-from modelcache.inputs.split.strings.catalog import Catalog, Edit, Slot, edited, invalid
+from modelcache.inputs.split.strings.catalog import Catalog, Slot, invalid
 from modelcache.inputs.split.strings.languages import Language, language_named
 from modelcache.inputs.split.strings.po_syntax import Entry, entries, po_string
 
@@ -66,21 +65,14 @@ def _add(catalog: Catalog, entry: Entry, sources: list[str], forms: list[list[in
     parts = [context, entry.value("msgid")] if "msgctxt" in entry.fields else [entry.value("msgid")]
     name = "|".join(part.replace("\\", "\\/").replace("|", "\\|") for part in parts)
     about = [context and f"context {context}", " ".join(entry.comment_lines("#."))]
-    write = po_string if _PRINTF_FLAGS.isdisjoint(entry.flags) else None
+    notes, is_printf = tuple(entry.comment_lines("# ")), not _PRINTF_FLAGS.isdisjoint(entry.flags)
     for index, (field, source) in enumerate(zip(entry.translations, sources, strict=False)):
-        slot = Slot(field.start, field.end, source, field.value, write or partial(_format_string, source))
-        notes = tuple(entry.comment_lines("# "))
+        slot = Slot(field.start, field.end, source, field.value, po_string, is_printf=is_printf)
         if "msgid_plural" in entry.fields:
             numbers = ", ".join(map(str, forms[index][:_EXAMPLES])) if index < len(forms) else ""
             catalog.add(slot, f"{name}\\[{index}]", [f"plural form for {numbers or 'fractions'}", *about], notes)
         else:
             catalog.add(slot, name, about, notes)
-
-
-def _format_string(source: str, value: str) -> str:
-    if arguments.has_stray("%", value) and not arguments.has_stray("%", source):
-        raise ContractError('it has a "%" that starts no argument; write "%%" for a percent sign')
-    return po_string(value)
 
 
 def _is_translated(entry: Entry) -> bool:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from modelcache.inputs.split.document import Edit
 from modelcache.inputs.split.strings import arguments, icu
-from modelcache.inputs.split.strings.catalog import Catalog, Edit, Slot, invalid, quoted
+from modelcache.inputs.split.strings.catalog import Catalog, Slot, invalid, quoted
 from modelcache.inputs.split.strings.languages import Language, language_named
 
 Keys = tuple[str | int, ...]
