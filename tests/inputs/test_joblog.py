@@ -212,6 +212,15 @@ def test_a_huge_log_needs_little_memory(unit):
     assert peak < 4_000_000
 
 
+def test_so_does_one_with_another_token_on_every_line():
+    stream = io.BytesIO(b"".join(b"GET /%b?token=%08d\n" % (b"page/" * 8, number) for number in range(60_000)))
+    tracemalloc.start()
+    clean_job_log(stream)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6_000_000
+
+
 def volatile(text, patterns=None):
     shapes = [(name, BUILTIN_PATTERNS[name]) for name in ("timestamp", "uuid", "sha", "duration")]
     return [(text[start:end], name) for start, end, name in find_volatile(text, patterns or shapes)]

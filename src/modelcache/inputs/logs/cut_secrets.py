@@ -1,9 +1,9 @@
 """Masking sees only what is sent, so it would miss a secret that only a line which was cut shows to be one."""
 
 import re
+from typing import IO
 
 from modelcache.masking.secrets import SecretScanner
-from modelcache.masking.span import occurrences_of_any
 
 SECRET_MARK = "[secret cut]"
 # Lines for the scanner to judge. Each expression starts with a literal, which is much the fastest to search for.
@@ -19,27 +19,29 @@ _SHORTEST, _BEFORE, _AFTER = 8, 60, 200
 class NamedValues:
     """The places where a log gives a value a name such as `password`."""
 
-    def __init__(self) -> None:
-        # By the first characters of the value, and then by all of it.
-        self._places: dict[str, dict[bytes, bytes]] = {}
+    def __init__(self, spool: IO[bytes]) -> None:
+        """`spool` gets a line for each: the value's first characters, and the place. A log may have millions."""
+        self._spool = spool
 
     def add(self, lines: list[bytes]) -> None:
-        text = b"\n".join(lines)
+        text, places = b"\n".join(lines), {}
         lowered = text.lower()
         for pattern in _NAMED:
             for match in pattern.finditer(lowered):
-                value = text[match.start(1) : match.end(1)]
-                if value not in (places := self._places.setdefault(value[:_SHORTEST].decode("latin-1"), {})):
+                if (value := text[match.start(1) : match.end(1)]) not in places:
                     before = text[max(match.start() - _BEFORE, 0) : match.start()].rpartition(b"\n")[2]
                     places[value] = before + text[match.start() : match.end() + _AFTER].partition(b"\n")[0]
+        self._spool.write(b"".join(value[:_SHORTEST] + place + b"\n" for value, place in places.items()))
 
     def hide_in(self, text: str) -> str:
         """The text without those secrets that masking would find only with the whole log."""
-        starts = {start for _, start in occurrences_of_any(text.encode().decode("latin-1"), self._places)}
-        named = [place for start in sorted(starts) for place in self._places[start].values()]
+        sent = text.encode() if self._spool.tell() else b""
+        starts = {sent[at : at + _SHORTEST] for at in range(len(sent))}
+        self._spool.seek(0)
+        named = dict.fromkeys(line[_SHORTEST:] for line in self._spool if line[:_SHORTEST] in starts)
         if not named:
             return text
-        scanner, context = SecretScanner({}), b"\n".join([*named, b""]).decode(errors="replace")
+        scanner, context = SecretScanner({}), b"".join(named).decode(errors="replace")
         both = context + text
         spans = scanner.find(both)
         secrets = {both[start:end] for start, end, _ in spans if end <= len(context)}

@@ -1,12 +1,15 @@
 """Turns a CI job's raw log into a bounded text that is the same whenever the job fails in the same way."""
 
 from collections import deque
+from tempfile import SpooledTemporaryFile
 from typing import BinaryIO
 
 from modelcache.inputs.logs.cut_secrets import NamedValues
 from modelcache.inputs.logs.errors import GITHUB_ERROR
 from modelcache.inputs.logs.excerpt import Excerpt
 from modelcache.inputs.logs.terminal import read_lines
+
+_SPOOLED_BYTES = 1_000_000
 
 # GitLab Runner's own sections differ with the runner and the state of its caches, and these cannot fail a job.
 _CLEAN_UP = ("archive_cache", "archive_cache_on_failure", "upload_artifacts_on_failure", "cleanup_file_variables")
@@ -106,15 +109,15 @@ class _Job:
 
 def clean_job_log(stream: BinaryIO, name: str = "the log", encoding: str = "utf-8") -> tuple[str, str]:
     """The log's errors and its end as plain text, and a sentence on what was cut ("" if nothing)."""
-    job, named = _Job(), NamedValues()
-    for lines, marker in read_lines(stream, name, encoding):
-        job.add(lines)
-        named.add(lines)
-        if marker:
-            job.mark_gitlab(*marker)
-    job.finish()
-    text, cuts = job.excerpt.finish()
-    said = " and ".join(["the runner's set-up and clean-up"] * job.left_out_runner + cuts)
-    if said:
-        text = named.hide_in(text)
+    with SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
+        job, named = _Job(), NamedValues(spool)
+        for lines, marker in read_lines(stream, name, encoding):
+            job.add(lines)
+            named.add(lines)
+            if marker:
+                job.mark_gitlab(*marker)
+        job.finish()
+        text, cuts = job.excerpt.finish()
+        if said := " and ".join(["the runner's set-up and clean-up"] * job.left_out_runner + cuts):
+            text = named.hide_in(text)
     return text and f"{text}\n", said and f"cut {said}"
