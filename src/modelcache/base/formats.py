@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from ipaddress import IPv4Address, IPv6Address
 
 from jsonschema import FormatChecker
 
-_DATE = r"(?P<date>\d{4}-\d\d-\d\d)"
+_DATE = r"(\d{4}-\d\d-\d\d)"
 _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:(?:[0-5]\d|60)(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)"
 _DURATION = r"P(?:\d+W|(?=.)(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:T(?=.)(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?)"
 _LABEL = r"(?!-)[a-z\d-]{1,63}(?<!-)"
@@ -16,7 +17,7 @@ _LABEL = r"(?!-)[a-z\d-]{1,63}(?<!-)"
 def _matching(source: str) -> Callable[[str], object]:
     def check(text: str) -> object:
         match = re.fullmatch(source, text, re.ASCII | re.IGNORECASE)
-        return match and date.fromisoformat(match.groupdict().get("date", "2000-01-01"))
+        return match and all(map(date.fromisoformat, match.groups()))  # Only a date is a group.
 
     return check
 
@@ -34,12 +35,8 @@ FORMATS: dict[str, tuple[Callable[[str], object], str]] = {
     "uri": (_matching(r'[a-z][a-z\d+.-]*:[^\s<>"]*'), "https://example.com/page"),
     "uuid": (_matching(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"), "0f8fad5b-d9cb-469f-a165-70867728950e"),
 }
-
-
-def _for_strings(check: Callable[[str], object]) -> Callable[[object], bool]:
-    return lambda value: not isinstance(value, str) or bool(check(value))
-
-
 CHECKER = FormatChecker(())
-for _name, (_check, _) in FORMATS.items():
-    CHECKER.checks(_name, ValueError)(_for_strings(_check))
+CHECKER.checkers = {
+    name: (partial(lambda check, value: not isinstance(value, str) or bool(check(value)), check), ValueError)
+    for name, (check, _) in FORMATS.items()
+}

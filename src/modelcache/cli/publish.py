@@ -23,7 +23,7 @@ from modelcache.reports.annotations import as_annotations
 from modelcache.reports.codequality import as_codequality
 from modelcache.reports.review import Review, answer_of, by_urgency, findings_of, project_file
 from modelcache.reports.sarif import TOOL, as_sarif
-from modelcache.reports.verdict import NotPassedError, check_passes
+from modelcache.reports.verdict import NotPassedError, why_not_passed
 from modelcache.run.answer import Answer
 from modelcache.run.prompt import Prompt, prompt_name
 
@@ -42,9 +42,8 @@ class Publisher:
         self._scanner = SecretScanner(self._env)
         name = "--prompt" if flags.prompt is not None else prompt_name(flags.prompt_file or "")
         # Two jobs may run one prompt on different files, and one's clean note must not replace the other's findings.
-        self._marker = note.marker(
-            " ".join([self._env.get("CI_JOB_NAME", ""), name, flags.prompt or "", *flags.include])
-        )
+        identity = [self._env.get("CI_JOB_NAME", ""), name, flags.prompt or "", *flags.include]
+        self._marker = note.marker(" ".join(identity))
         self._targets = flags.report_files
         self._inputs = [*named_files(flags), *possible_inputs]
         # What is known before the answers are.
@@ -95,7 +94,10 @@ class Publisher:
             sys.stderr.buffer.flush()
         code = self._post(review)
         self._is_published = True
-        return gravest([code, self._judge(review)])
+        if self._flags.fail_on and (why := why_not_passed(review, self._flags.fail_on)):
+            console.error(str(NotPassedError(self._flags.fail_on, why)))
+            return gravest([code, NotPassedError.exit_code])
+        return code
 
     def post_interruption(self) -> None:
         self._post(self._failure(_CUT_SHORT))
@@ -125,15 +127,6 @@ class Publisher:
         only_input = project_file(self._flags.input or "")
         found = [each for r in answers for each in findings_of(r, self._path(r.outcome.item) or only_input)]
         return review._replace(findings=by_urgency(found))
-
-    def _judge(self, review: Review) -> int:
-        try:
-            if self._flags.fail_on:
-                check_passes(review, self._flags.fail_on)
-        except NotPassedError as error:
-            console.error(str(error))
-            return error.exit_code
-        return 0
 
     def _from_root(self, gaps: Gaps) -> Gaps:
         return [(self._path(item), why) for item, why in gaps]

@@ -17,6 +17,11 @@ Rule = tuple[str, str, re.Pattern[str]]
 class Ignored:
     """What is ignored below one folder, by the repository that holds it. This base class ignores nothing."""
 
+    def __init__(self, folder: str = "", root: str = ".") -> None:
+        self._folder, self._root = folder, root
+        below_root = os.path.relpath(os.path.realpath(folder or "."), root).replace(os.sep, "/")
+        self._start = f"{below_root}/".removeprefix("./")
+
     def has(self, path: str) -> bool:
         """Whether this is ignored, and holds nothing that is tracked. A folder ends in a slash."""
         return False
@@ -24,6 +29,9 @@ class Ignored:
     def covers(self, folder: str) -> bool:
         """Whether a rule is about this folder or one above it, and not just about files in it."""
         return False
+
+    def _from_root(self, path: str) -> str:
+        return self._start + path.removeprefix(self._folder)
 
 
 def ignored_below(folder: str, env: Mapping[str, str]) -> Ignored:
@@ -37,17 +45,7 @@ def ignored_below(folder: str, env: Mapping[str, str]) -> Ignored:
         return _ByFiles(folder, root)
 
 
-class _InRepository(Ignored):
-    def __init__(self, folder: str, root: str) -> None:
-        self._folder, self._root = folder, root
-        below_root = os.path.relpath(os.path.realpath(folder or "."), root).replace(os.sep, "/")
-        self._start = f"{below_root}/".removeprefix("./")
-
-    def _from_root(self, path: str) -> str:
-        return self._start + path.removeprefix(self._folder)
-
-
-class _ByGit(_InRepository):
+class _ByGit(Ignored):
     def __init__(self, folder: str, root: str, env: Mapping[str, str]) -> None:
         super().__init__(folder, root)
         self._env = env
@@ -69,7 +67,7 @@ class _ByGit(_InRepository):
         return not run_git(self._root, self._env, "check-ignore", "--quiet", "--no-index", f"./{path}").returncode
 
 
-class _ByFiles(_InRepository):
+class _ByFiles(Ignored):
     """Reads .gitignore files and .git/info/exclude itself."""
 
     def __init__(self, folder: str, root: str) -> None:

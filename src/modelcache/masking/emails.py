@@ -93,8 +93,7 @@ def _is_user_name(text: str, start: int, end: int) -> bool:
     if before.endswith("$") or (before.endswith("%") and text.startswith("s@", start)):
         return True
     _, scheme, login = before.rpartition("://")
-    if (
-        scheme and not login and "@" in text[start:end]
-    ):  # In https://me@corp.com:password@host, the login is itself an address.
+    # In https://me@corp.com:password@host, the login is itself an address.
+    if scheme and not login and "@" in text[start:end]:
         return not compiled(_REST_OF_LOGIN).match(text, end)
     return bool(scheme) and ":" in login and not any(mark in login for mark in " \t\n/?,;|\"'<>\\")

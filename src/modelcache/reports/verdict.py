@@ -22,7 +22,8 @@ class NotPassedError(ModelcacheError):
         super().__init__(f"{option('fail_on')} {threshold}: {why}")
 
 
-def check_passes(review: Review, threshold: str) -> None:
+def why_not_passed(review: Review, threshold: str) -> str:
+    """Empty if it passes."""
     reasons = []
     if grave := [each for each in review.findings or () if each.severity in SEVERITIES[SEVERITIES.index(threshold) :]]:
         places = some_of([*dict.fromkeys(f"{each.path}:{each.line}" for each in grave if each.path)], _MAX_NAMED)
@@ -34,8 +35,7 @@ def check_passes(review: Review, threshold: str) -> None:
         reasons.append(
             f"the model could not be shown {some_of(unseen, _MAX_NAMED)}, which passes only with {option('exclude')}"
         )
-    if reasons:
-        raise NotPassedError(threshold, "; ".join(reasons))
+    return "; ".join(reasons)
 
 
 def _may_hide_code(path: str, why: str) -> bool:

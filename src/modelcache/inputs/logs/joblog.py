@@ -51,7 +51,7 @@ class _Job:
             self.left_out_runner |= bool(lines)
             self.excerpt.add([line for line in lines if line.startswith(_VERDICT)])
             return
-        if self._script_began or self._has_no_marker(lines):
+        if self._script_began:
             self.excerpt.add(lines)
             return
         done = 0
@@ -81,13 +81,6 @@ class _Job:
         # A log that holds nothing but the runner's work is kept.
         if self._before_step:
             self._end_step()
-
-    def _has_no_marker(self, lines: list[bytes]) -> bool:
-        """A quick answer for most of a log that no runner wrote."""
-        if self._is_github or not self.excerpt:
-            return False
-        text = b"".join(lines)
-        return b"#[" not in text and _SERVICE_WARNING not in text
 
     def _mark_github(self, line: bytes) -> None:
         is_first = not self._is_github and not self.excerpt

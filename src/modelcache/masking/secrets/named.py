@@ -102,9 +102,8 @@ def _link(text: str, lead: str, end: int) -> str:
     after = text[end : end + 60].partition("\n")[0]
     following = after.lstrip("\\\"']) \t")
     sources = [source for openings, source in _LINKS if following.startswith(openings)]
-    if after.startswith((":", "?:", "[", " string", " As")) and any(
-        map(after.__contains__, ('= "', '="', "= '", "= \\"))
-    ):
+    may_be_type = after.startswith((":", "?:", "[", " string", " As"))
+    if may_be_type and any(map(after.__contains__, ('= "', '="', "= '", "= \\"))):
         sources.insert(0, _DECLARATION)
     if "<" in lead and lead.rstrip(_NAME_CHARACTERS + ":.").endswith("<"):
         sources.append(_REST_OF_TAG)
