@@ -6,6 +6,7 @@ import shlex
 
 import jsonschema
 import pytest
+import yaml
 
 from modelcache.base.errors import UsageError
 from modelcache.cli.init import BUILTIN_FLAGS
@@ -89,6 +90,11 @@ def test_refuses_a_name_that_is_not_plain(project, name):
 def test_the_job_waits_for_a_pipeline_only_if_another_job_can_start_one(project, pipeline, joins):
     project.write(".gitlab-ci.yml", pipeline)
     assert ("stage: .post" in project.modelcache("init", "review").stdout) == joins
+
+
+def test_the_translation_job_keeps_the_folder_that_it_writes(project):
+    (job,) = yaml.safe_load(project.modelcache("init", "translate").stdout).values()
+    assert job["artifacts"]["paths"] == [job["script"][0].partition("--output-dir ")[2] + "/"]
 
 
 def test_init_knows_every_shipped_prompt():

@@ -63,6 +63,11 @@ OTHER_RULES = """\
   rules:
     - if: $CI_PIPELINE_SOURCE # Any pipeline.
 """
+KEEP_TRANSLATIONS = """\
+  artifacts:
+    when: always
+    paths: [de/]
+"""
 NOT_JOBS = {"default", "stages", "variables", "workflow", "image", "services", "cache", "before_script", "after_script"}
 # The empty first line lets it be appended to a file whose last line has no end.
 INSTRUCTIONS = """
@@ -93,7 +98,7 @@ modelcache-{name}:
 {fetch}    - modelcache run {from_root} {flags}
     - modelcache gc --max-size 50MB
     - modelcache stats --job
-"""
+{keep}"""
 
 
 def _complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -123,7 +128,8 @@ def command(name: str) -> None:
     from_root = shlex.quote(path_from_root(path))
     sample = "--input README.md" if os.path.isfile("README.md") else "--var input='Some text'"
     flags = BUILTIN_FLAGS.get(name, f"{sample} --field answer")
-    job = {"when": _when(name), "fetch": FETCH_LOG if name == "explain-failure" else ""}
+    fetch, keep = FETCH_LOG * (name == "explain-failure"), KEEP_TRANSLATIONS * (name == "translate")
+    job = {"when": _when(name), "fetch": fetch, "keep": keep}
     console.print_text(INSTRUCTIONS.format(name=name, path=path, from_root=from_root, flags=flags, **job))
 
 
