@@ -136,6 +136,12 @@ def test_rows_that_get_no_answer_keep_the_one_that_the_file_has_for_them(rows, p
     assert not list(project.path.glob("*~"))
 
 
+def test_a_row_that_cannot_be_read_does_not_hide_the_answers_below_it(rows, project):
+    rows(table := "id,text\n1,tea\n2,one,more\n3,milk\n", "--output", "out.csv", exits=2)
+    rows(table, "--output", "out.csv", "--no-cache", "--max-calls", "1", exits=2)
+    assert column((project.path / "out.csv").read_text(), "label") == ["TEA", "", "MILK"]
+
+
 def test_a_record_of_json_lines_that_fails_is_marked_and_keeps_its_answer(rows, project, model):
     rows(table := '{"text": "tea", "error": 1}\n{"text": "milk"}\n', "--output", "out", name="t.jsonl")
     model.default = lambda request: {} if "tea" in request.raw.decode() else relabelling(request)

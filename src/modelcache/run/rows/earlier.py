@@ -7,7 +7,6 @@ from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.digests import digest
-from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json
 from modelcache.inputs.split.rows.table import Table
 
@@ -32,9 +31,9 @@ class EarlierAnswers:
     def read(self, output: Table) -> None:
         *reply_names, error_name = self._table.added
         self._asked_fields.intersection_update(output.columns)
+        has_faults = False
         for record in output.records():
-            if record.fault:
-                raise UsageError(record.fault)
+            has_faults |= bool(record.fault)
             own = dict(record.fields or {})
             own.pop(error_name, None)
             added = {name: own.pop(name) for name in list(own) if name not in self._table.columns}
@@ -45,7 +44,7 @@ class EarlierAnswers:
                 else:
                     values = asked, "", b""
                 self._database.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?)", values)
-        self._is_complete = True
+        self._is_complete = not has_faults
 
     def response_for(self, fields: Json) -> Any:
         """None if there is none."""
