@@ -110,7 +110,7 @@ class Inputs:
         if mode == "rows":
             self.tables.append(path)
         else:
-            with self._open(path) as stream:
+            with self.open(path) as stream:
                 values = {"input": read_as_saved(stream, _describe(path), flags.encoding)}
             self.items, self.splits = [Item("", lambda: values, "" if path == "-" else path)], True
         return True
@@ -124,7 +124,7 @@ class Inputs:
     def _read_job_log(self, path: str) -> str:
         from modelcache.inputs.logs.joblog import clean_job_log
 
-        with self._open(path) as stream:
+        with self.open(path) as stream:
             text, self.cut = clean_job_log(stream, _describe(path), self._flags.encoding)
         if self.cut:  # Even --quiet must not hide that a part of the input was not looked at.
             console.status(f"{_describe(path)}: {self.cut}")
@@ -148,7 +148,7 @@ class Inputs:
         if flags.diff_file is None:
             change = read_diff(flags.base, flags.head, exclude, self._env, flags.include)
         else:
-            with self._open(flags.diff_file) as stream:
+            with self.open(flags.diff_file) as stream:
                 patch = stream.read(MAX_DIFF_BYTES + 1)
             change = read_patch(patch, _describe(flags.diff_file), exclude, self._env, flags.include)
         self._say(f"diff: {change.range}")
@@ -185,10 +185,10 @@ class Inputs:
             raise UsageError(f"{other} and {flag} both fill {{{{ {name} }}}}; give only one")
 
     def _read(self, path: str) -> str:
-        with self._open(path) as stream:
+        with self.open(path) as stream:
             return read_stream(stream, _describe(path), self._flags.encoding)
 
-    def _open(self, path: str) -> AbstractContextManager[BinaryIO]:
+    def open(self, path: str) -> AbstractContextManager[BinaryIO]:
         if path != "-":
             return open_input(path)
         if self._stdin_is_read:

@@ -57,11 +57,9 @@ class Output:
             self.left_out = without_own_files(inputs.left_out, written, run.context.cache.store.location)
         self._unreviewed = self.left_out if self._is_review else []
 
-    def hand_over(self, table: str) -> str | None:
-        """The file for a table's rows, or None for stdout. Whoever writes it also says if that fails."""
-        target = self.item_files.get(table, self._file)
-        self.unwritten.paths.discard(target)
-        return target
+    def file_for(self, table: str) -> str | None:
+        """None for stdout."""
+        return self.item_files.get(table, self._file)
 
     def deliver(self, answers: Sequence[Answer]) -> list[Answer]:
         """Print or write every answer. Those that cannot be delivered come back with an error."""

@@ -2,26 +2,25 @@
 
 import os
 import shutil
-import signal
 import sqlite3
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 
 from modelcache.base import jsontext
-from modelcache.base.errors import ModelcacheError, StoppedError, UsageError, gravest
+from modelcache.base.errors import ModelcacheError, UsageError, gravest
 from modelcache.base.files import open_input
 from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 from modelcache.cli import console
 from modelcache.cli.explain import headline_of, listing
-from modelcache.cli.output import as_lines, deliverable, envelope
+from modelcache.cli.gather import Inputs
+from modelcache.cli.output import Output, as_lines, deliverable, envelope
 from modelcache.cli.progress import progress, stopping_gently
 from modelcache.cli.rows_status import Summary
 from modelcache.cli.run_flags import RunFlags
-from modelcache.cli.status import Unwritten, with_advice
+from modelcache.cli.status import with_advice
 from modelcache.cli.writing import is_ordinary, write_file
 from modelcache.inputs.split.rows import open_table
 from modelcache.inputs.split.rows.jsonl_file import JsonLinesTable
@@ -35,67 +34,46 @@ from modelcache.run.runner import Run
 _MAX_EXPLAINED = 20
 
 
-def answer_rows(
-    flags: RunFlags,
-    run: Run,
-    variables: Mapping[str, str],
-    tables: Sequence[tuple[str, str | None]],
-    say: Callable[[str], None],
-) -> int:
-    """Each table is a source, or `-`, and a target, or None for stdout. Gives the exit code."""
+def answer_rows(flags: RunFlags, run: Run, inputs: Inputs, output: Output, say: Callable[[str], None]) -> int:
+    """Gives the exit code."""
     if flags.comment or flags.report_files or flags.fail_on:
         raise UsageError("a table's rows make no report or note; leave out --split rows, or the flags for reports")
-    unwritten = Unwritten(flags)
-    unwritten.paths = {target for _, target in tables if target and not flags.explain_key}
-    # So that a job that times out removes its half-written file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with closing(Spool()) as spool:
-            rows = _RowsRun(flags, run, variables, tables, spool)
-            return rows.explain() if flags.explain_key else rows.answer(unwritten, say)
+            rows = _RowsRun(flags, run, inputs, output, spool)
+            return rows.explain() if flags.explain_key else rows.answer(say)
     except (sqlite3.OperationalError, OSError) as error:
         raise UsageError(
             f"cannot keep the rows in a temporary file ({error}); set TMPDIR to a folder with room"
         ) from None
-    finally:
-        unwritten.report()
 
 
 class _RowsRun:
-    def __init__(
-        self,
-        flags: RunFlags,
-        run: Run,
-        variables: Mapping[str, str],
-        tables: Sequence[tuple[str, str | None]],
-        spool: Spool,
-    ) -> None:
+    def __init__(self, flags: RunFlags, run: Run, inputs: Inputs, output: Output, spool: Spool) -> None:
         self._flags, self._run, self._spool, self._summary = flags, run, spool, Summary()
-        self._sources = [source for source, _ in tables]
-        self._targets = [target for _, target in tables]
-        self._names = ["stdin" if source == "-" else source for source in self._sources]
+        self._inputs, self._unwritten = inputs, output.unwritten
+        self._targets = [output.file_for(source) for source in inputs.tables]
+        self._names = ["stdin" if source == "-" else source for source in inputs.tables]
         self._tables: list[Table] = []
         self._columns = reply_columns(run.prompt.schema, flags.field)
         # The targets for which some row has an answer, and those for which some row has none.
         self._answered: set[str | None] = set()
         self._unanswered: set[str | None] = set()
-        advised = partial(with_advice, variables=variables, env=run.context.settings.env)
-        self._asker = Asker(run, variables, self._names, spool, self._deliverable, advised)
+        advised = partial(with_advice, variables=inputs.variables, env=run.context.settings.env)
+        self._asker = Asker(run, inputs.variables, self._names, spool, self._deliverable, advised)
 
-    def answer(self, unwritten: Unwritten, say: Callable[[str], None]) -> int:
+    def answer(self, say: Callable[[str], None]) -> int:
         budget, summary = self._run.context.budget, self._summary
         for row, answer in self._asker.look_up(self._read()):
             summary.add_question(answer, self._place(row))
         if misses := self._spool.count_waiting():
             with (
-                stopping_gently(budget, lambda: None, unwritten.report),
+                stopping_gently(budget, lambda: None, self._unwritten.report),
                 progress(misses, self._flags.quiet) as advance,
             ):
                 self._asker.answer(advance)
-        codes = [self._deliver(target, unwritten) for target in dict.fromkeys(self._targets)]
+        codes = [self._deliver(target) for target in dict.fromkeys(self._targets)]
         summary.report(budget.calls, say)
-        if summary.exit_code and isinstance(budget.why_stopped, StoppedError):
-            codes.append(StoppedError.exit_code)
         return gravest([*codes, summary.exit_code])
 
     def explain(self) -> int:
@@ -122,10 +100,11 @@ class _RowsRun:
 
     def _read(self) -> Iterator[Row]:
         positions = count()
-        for number, (source, name) in enumerate(zip(self._sources, self._names, strict=True)):
-            is_piped = source == "-" and sys.stdin
-            opened = nullcontext(sys.stdin.buffer) if is_piped else open_input(os.devnull if source == "-" else source)
-            with opened as stream, open_table(stream, name, self._flags.encoding, self._columns) as table:
+        for number, (source, name) in enumerate(zip(self._inputs.tables, self._names, strict=True)):
+            with (
+                self._inputs.open(source) as stream,
+                open_table(stream, name, self._flags.encoding, self._columns) as table,
+            ):
                 check_columns(self._run, table, name)
                 self._tables.append(table)
                 yield from (Row(next(positions), number, record) for record in table.records())
@@ -137,7 +116,7 @@ class _RowsRun:
             (self._unanswered if outcome.error else self._answered).add(target)
         return outcome
 
-    def _deliver(self, target: str | None, unwritten: Unwritten) -> int:
+    def _deliver(self, target: str | None) -> int:
         sources = [number for number, each in enumerate(self._targets) if each == target]
         is_json = self._flags.as_json or all(isinstance(self._tables[each], JsonLinesTable) for each in sources)
         has_headings = len(sources) > 1 and not is_json
@@ -152,7 +131,7 @@ class _RowsRun:
                 if target in self._unanswered and is_ordinary(target) and os.path.exists(target):
                     texts = self._losing_no_answer(target, sources, texts)
                 write_file(target, texts)
-                unwritten.paths.discard(target)
+                self._unwritten.paths.discard(target)
             return 0
         except UsageError as error:
             console.error(str(error))

@@ -102,8 +102,7 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
         if inputs.tables:
             from modelcache.cli.rows import answer_rows
 
-            tables = [(path, output.hand_over(path)) for path in inputs.tables]
-            codes.append(answer_rows(flags, run, inputs.variables, tables, say))
+            codes.append(answer_rows(flags, run, inputs, output, say))
         if inputs.items or not inputs.tables:
             codes.append(_run_items(flags, run, inputs, output, publisher, say))
     if any(codes) and isinstance(run.context.budget.why_stopped, StoppedError):  # It may come after the calls ran out.
