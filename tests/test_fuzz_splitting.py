@@ -77,25 +77,46 @@ def test_a_table_gives_the_same_rows_and_the_same_errors_from_the_cache(file):
         assert results[0][0] in (0, BAD_INPUT)
 
 
-@costly(25)
+@st.composite
+def badly_merged(draw, data):
+    """The data with some lines lost, repeated or moved. Dividers are most of a manifest, and are mostly spared."""
+    lines = data.splitlines(keepends=True)
+    telling = [number for number, line in enumerate(lines) if len(line) > 5]
+    start, other = draw(st.sampled_from(telling)), draw(st.sampled_from(telling))
+    end = start + draw(st.sampled_from([1, 2, 4, 12, 20]))
+    stretch = lines[start:end]
+    if draw(st.booleans()):
+        del lines[start:end]
+    if draw(st.booleans()):
+        lines[other:other] = stretch
+    return b"".join(lines)
+
+
+@costly(40)
 @given(st.data())
-def test_a_damaged_manifest_never_leaves_an_old_translation_standing(data):
+def test_a_damaged_manifest_gives_the_right_page_or_is_refused(data):
     def translate(texts, **options):
         project.write("en/a.md", "\n\n".join(texts) + "\n")
         return project.run("p.json", "--each", "en/*.md", "--output-dir", "de", "--model", "paid", **options)
 
+    def wanted(texts):
+        return "\n\n".join("Mine.\n\nA note." if text == "fourth" else signed("paid", text) for text in texts) + "\n"
+
     with new_project() as (project, model):
         TwoRoutes(project, model)
         project.write("p.json", {"prompt": "{{ input }}", "schema": {"type": "string"}, "split": "markdown"})
-        translate(["first text", "second text", "third text"])
         page, manifest = project.path / "de/a.md", project.path / "de/.modelcache-manifest"
+        translate(texts := ["first text", "second text", "third text", "fourth", "fifth text"])
+        page.write_text(wanted(texts))
+        if data.draw(st.booleans()):  # The correction is recorded once the source changes.
+            translate(texts := [*texts, "sixth text"])
         before = page.read_text()
-        manifest.write_bytes(data.draw(damaged(manifest.read_bytes())))
-        result = translate(texts := ["first text", "other words", "third text"], exits=None)
-        if result.returncode:
+        manifest.write_bytes(data.draw(damaged(manifest.read_bytes()) | badly_merged(manifest.read_bytes())))
+        texts[1:2] = data.draw(st.sampled_from([["second text"], ["other words"], []]))
+        if (result := translate(texts, exits=None)).returncode:
             assert (result.returncode, manifest.name in result.stderr, page.read_text()) == (BAD_INPUT, True, before)
         else:
-            assert page.read_text() == "\n\n".join(signed("paid", text) for text in texts) + "\n"
+            assert page.read_text() == wanted(texts)
 
 
 @pytest.mark.parametrize("env", [{}, KEY], ids=["unsigned", "signed"])

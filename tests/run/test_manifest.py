@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from modelcache.base.errors import UsageError
 from modelcache.inputs.split.document import whole
+from modelcache.run.split.manifest.records import formatted, parse
 from support.pages import Site, shout
 
 PAGE = """\
@@ -308,10 +309,9 @@ def test_a_name_in_the_manifest_reaches_nothing_outside(site, name):
     victims = [shutil.copy(site.out / "a.md", path) for path in (site.path / "outside.md", site.out / ".git/x")]
     (site.out / "link").symlink_to(site.path)
     (site.out / "link.md").symlink_to(victims[0])
-    records = site.manifest.read_text().partition('"../en/a.md"')[2]
-    name = name.format(root=site.path)
+    name, pages = name.format(root=site.path), parse(site.manifest.read_text(), "")
     source = "../en/" + "x/" * name.count("/") + "gone.md"
-    site.manifest.write_text(f"{site.manifest.read_text()}\npage {json.dumps(name)} from {json.dumps(source)}{records}")
+    site.manifest.write_text(formatted({**pages, name: [pages["a.md"][0]._replace(source=source)]}))
     site.run()
     assert site.removed == []
     assert all(path.exists() for path in [*victims, site.out / "link.md"])
@@ -327,7 +327,7 @@ def test_a_renamed_page_keeps_its_answers_and_corrections(site, moves_output):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("modelcache manifest 2\n", "newer modelcache"), ("modelcache manifest 1\n\n{", "line 3")]
+    ("text", "message"), [("modelcache manifest 3\n", "newer modelcache"), ("modelcache manifest 1\n\n{", "is damaged")]
 )
 def test_a_manifest_that_cannot_be_read_is_an_error(site, text, message):
     site.manifest.write_text(text)
@@ -369,6 +369,23 @@ def test_branches_that_changed_different_paragraphs_merge(site, ours, theirs):
     assert merged(site, lambda: site.edit(*ours), lambda: site.edit(*theirs))
     manifest = site.manifest.read_text()
     assert (site.run(), site.pages["a.md"].corrected, site.manifest.read_text()) == ([], set(), manifest)
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        ("Second comes", "Added.\n\nSecond comes"),
+        ("| host |", "| new | row |\n| host |"),
+        ("make all\n```", "make all\n```\n\n    more"),
+    ],
+)
+def test_a_merge_that_kept_one_sides_manifest_doubles_nothing(site, theirs):
+    manifest = site.manifest.read_text()
+    site.edit(*theirs)
+    site.run()
+    site.manifest.write_text(manifest)
+    with pytest.raises(UsageError, match="where the source has new text too"):
+        site.run()
 
 
 def test_branches_that_added_different_pages_merge(site):

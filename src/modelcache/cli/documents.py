@@ -28,6 +28,7 @@ class Documents:
 
             folder = flags.output_dir or os.path.dirname(self._files[""]) or "."
             self._outputs = Outputs(Manifest(), folder, self._files)
+            self._outputs.manifest.open(folder)  # A damaged one fails the run at once, and not page by page.
         self.run = DocumentRun(run, flags.pack_size or DEFAULT_PACK_SIZE, self._outputs)
 
     def deliver(self, files: Sequence[Answer]) -> list[Answer]:

@@ -316,11 +316,26 @@ def test_a_run_that_does_not_split_neither_loses_corrections_nor_makes_any(proje
     assert (output(project), output(project, "sub/b.md")) == (TRANSLATED, "# OTHER PAGE\n\nSOME MORE WORDS.\n")
 
 
-def test_a_manifest_that_was_cut_short_is_refused(project):
+@pytest.mark.parametrize("lost", [slice(0, None), slice(100, None), slice(18, 20), slice(18, 38)], ids=str)
+def test_a_manifest_that_has_lost_lines_is_refused(project, lost):
     project.run(*SITE)
     lines = output(project, ".modelcache-manifest").splitlines(keepends=True)
-    project.write("de/.modelcache-manifest", "".join(lines[: len(lines) // 2]))
-    assert "is damaged at its end" in project.run(*SITE, exits=2).stderr
+    del lines[lost]
+    project.write("de/.modelcache-manifest", "".join(lines))
+    assert "de/.modelcache-manifest is damaged" in project.run(*SITE, exits=2).stderr
+
+
+def test_a_paragraph_that_was_added_to_the_source_and_the_output_is_not_doubled(project):
+    project.run(*SITE)
+    edit(project, "docs/a.md", "- First", "New words.\n\n- First")
+    edit(project, "de/a.md", "- FIRST", "Neue Worte.\n\n- FIRST")
+    by_hand = output(project)
+    assert "the output has new text at line 14" in project.run(*SITE, exits=2).stderr
+    assert output(project) == by_hand
+    edit(project, "de/a.md", "Neue Worte.\n\n", "")
+    project.run(*SITE)
+    edit(project, "de/a.md", "NEW WORDS.", "Neue Worte.")
+    assert ("1 correction kept" in project.run(*SITE).stderr, output(project)) == (True, by_hand)
 
 
 def test_a_bad_file_fails_alone(project):
@@ -391,13 +406,16 @@ def test_the_python_api_splits_and_shares_the_commands_entries(project, model):
             client.run(**ask, input=PAGE, split="rows")
 
 
-def test_an_output_folder_of_format_1(project, model):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_output_folder_of_each_format(project, model, version):
     """It has a correction and an added note. The files in formats/ are never edited."""
     shutil.rmtree(project.path / "docs")
-    shutil.copytree(REPOSITORY / "tests/formats/manifest-1", project.path, dirs_exist_ok=True)
+    shutil.copytree(REPOSITORY / f"tests/formats/manifest-{version}", project.path, dirs_exist_ok=True)
     before = output(project), output(project, "app.json")
     stderr = project.run(*SITE, "--offline", env=NOWHERE).stderr
     assert "7 hits (7 from the output), 0 misses; 2 corrections kept" in stderr
+    newest = REPOSITORY / "tests/formats/manifest-2/de/.modelcache-manifest"
+    assert output(project, newest.name) == newest.read_text()
     edit(project, "docs/a.md", "First step", "A new step")
     project.run(*SITE, "--offline", env=NOWHERE, exits=5)
     assert (output(project), output(project, "app.json")) == (before[0].replace("FIRST STEP", "A new step"), before[1])

@@ -33,8 +33,13 @@ class Manifest:
         # This run's pages by their names, each with its source's path.
         self._pages: dict[Folder, dict[str, tuple[str, Page]]] = defaultdict(dict)
 
+    def open(self, path: str) -> Folder:
+        if (real := os.path.realpath(path)) not in self._folders:
+            self._folders[real] = Folder(path)
+        return self._folders[real]
+
     def page(self, output_folder: str, path: str, source_path: str, source: Parts, keys: Keys) -> Page:
-        text, folder = text_if_any(path), self._folder(output_folder)
+        text, folder = text_if_any(path), self.open(output_folder)
         name = os.path.relpath(path, output_folder).replace(os.sep, "/")
         if name not in folder.pages and os.path.isfile(path):
             folder, name = next(self._knowing(path), (folder, name))
@@ -70,7 +75,7 @@ class Manifest:
                             pages[name] = [version]
 
     def remove_orphans(self, output_folder: str) -> tuple[list[str], list[str]]:
-        folder = self._folder(output_folder)
+        folder = self.open(output_folder)
         return folder.remove_orphans({name: source for name, (source, _) in self._pages[folder].items()})
 
     def refuse_corrected(self, paths: Iterable[str]) -> None:
@@ -97,16 +102,11 @@ class Manifest:
             if page.lines:
                 yield name, Version(source, page.lines), page.text
 
-    def _folder(self, path: str) -> Folder:
-        if (real := os.path.realpath(path)) not in self._folders:
-            self._folders[real] = Folder(path)
-        return self._folders[real]
-
     def _knowing(self, path: str) -> Iterator[tuple[Folder, str]]:
         """The folders above a file whose manifests know it, the nearest first, each with the file's name in it."""
         above = path = os.path.realpath(path)
         while above != (above := os.path.dirname(above)):
             if os.path.isfile(os.path.join(above, MANIFEST)):
-                folder, name = self._folder(above), os.path.relpath(path, above).replace(os.sep, "/")
+                folder, name = self.open(above), os.path.relpath(path, above).replace(os.sep, "/")
                 if name in folder.pages:
                     yield folder, name

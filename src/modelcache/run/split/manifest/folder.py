@@ -10,25 +10,26 @@ from modelcache.base.errors import UsageError
 from modelcache.base.files import bytes_if_any, with_plain_line_ends, write_atomically
 from modelcache.inputs.split import MANIFEST
 from modelcache.run.split.manifest.parts import Parts
-from modelcache.run.split.manifest.records import Pages, as_written, formatted, parse
+from modelcache.run.split.manifest.records import Pages, as_written, formatted, is_tidy, parse
 
 
 class Folder:
     def __init__(self, path: str) -> None:
         self.path, self._file = os.path.realpath(path), os.path.join(path, MANIFEST)
         self.pages: Pages = {}
-        # What was last read, and the file's status then.
-        self._text, self._seen = "", tuple[int, ...]()
+        # The file's status when it was last read or written.
+        self._seen: tuple[int, ...] = ()
+        self._is_tidy = True
         if os.path.islink(self._file):
             raise UsageError(f"{self._file} is a link; it must be an ordinary file")
         self.catch_up()
 
     def catch_up(self) -> None:
         with _updating(self._file):
-            if (status := _status(self._file)) != self._seen:
-                with open(self._file if status else os.devnull, encoding="utf-8-sig", errors="replace") as file:
-                    self._text = file.read()
-                self.pages, self._seen = parse(self._text, self._file), status
+            if (status := _status(self._file)) and status != self._seen:
+                with open(self._file, encoding="utf-8-sig", errors="replace") as file:
+                    text = file.read()
+                self.pages, self._is_tidy, self._seen = parse(text, self._file), is_tidy(text), status
 
     @contextmanager
     def editing(self) -> Iterator[Pages]:
@@ -42,12 +43,12 @@ class Folder:
                 with suppress(OSError):  # Some network file systems have no locks.
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
             self.catch_up()
+            before = dict(self.pages)
             yield self.pages
-            if (text := formatted(self.pages)) != self._text:
-                write_atomically(
-                    self._file, text.encode(), os.stat(self._file).st_mode & 0o777 if self._text else 0o666
-                )
-                self._text, self._seen = text, _status(self._file)
+            if self.pages != before or not self._is_tidy:
+                mode = os.stat(self._file).st_mode & 0o777 if os.path.exists(self._file) else 0o666
+                write_atomically(self._file, formatted(self.pages).encode(), mode)
+                self._seen, self._is_tidy = _status(self._file), True
 
     def forget(self, names: Sequence[str]) -> None:
         if names:

@@ -85,6 +85,11 @@ class Parts:
             return self.text[part.words_start : part.words_end]
         return self.document.words(self.document.pieces[part.piece])
 
+    def kind(self, number: int) -> tuple[bool, frozenset[str]]:
+        """Roughly: code, a cell, a heading, a quotation, or other text."""
+        part = self.all[number]
+        return part.piece is None, frozenset("|#>") & set(self.around(part)[0])
+
     def within(self, part: Part) -> Sequence[Piece]:
         """The pieces that count as markup before it."""
         pieces = self.document.pieces

@@ -1,11 +1,12 @@
 """Carrying what was found in the existing output over to the source as it is now."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, chain
 
-from modelcache.base.errors import ContractError
+from modelcache.base.errors import ContractError, UsageError
+from modelcache.base.units import some_of
 from modelcache.run.split.manifest import alignment
 from modelcache.run.split.manifest.parts import Parts
 from modelcache.run.split.manifest.reading import Found
@@ -26,7 +27,35 @@ class Placing:
         self._place_the_rest()
         self.edits.dropped.sort()
         if not source.by_name:
+            self._refuse_doubles()
             self._find_reorderings()
+
+    def _refuse_doubles(self) -> None:
+        """Where the source and the output have both gained text, keeping both could say the same thing twice.
+
+        A person may have added a paragraph to both, or a merge may have kept an older manifest. But the output's text
+        may as well be a note, or the translation of other words.
+        """
+        placed = {start + n for number, start in self._starts.items() for n in range(len(self._sources[number]))}
+        start, replaced, grown, lines = 0, list[int](), list[int](), list[str]()
+        for number, found in enumerate(self._found if self.answers else ()):
+            if found.sources and number not in self._starts:
+                replaced += found.outputs
+            elif found.gain > 0:
+                grown += found.outputs
+            elif found.outputs and found.sources:
+                new = Counter(
+                    self._source.kind(n) for n in range(start, self._starts[number]) if grown and n not in placed
+                )
+                new.subtract(map(self._output.kind, replaced))
+                if doubles := [n for n in grown if new[self._output.kind(n)] > 0]:
+                    lines.append(f"line {self._quote(range(doubles[0], doubles[-1] + 1)).line}")
+                start, replaced, grown = self._starts[number] + len(found.sources), [], []
+        if lines:
+            raise UsageError(
+                f"the output has new text at {some_of(lines)}, where the source has new text too; "
+                "take it out, run again, and then put back what you want to keep"
+            )
 
     def _find_reorderings(self) -> None:
         """The shortest stretches of whole lines within which a person has moved parts."""

@@ -25,6 +25,11 @@ class Found(NamedTuple):
     def sources(self) -> tuple[str, ...]:
         return tuple(source for record in self.records for source in record.sources)
 
+    @property
+    def gain(self) -> int:
+        """How many more parts the output has than were recorded."""
+        return len(self.outputs) - sum(len(record.outputs) for record in self.records)
+
 
 class Reading:
     def __init__(self, source: Parts, text: str, versions: Sequence[Version]) -> None:

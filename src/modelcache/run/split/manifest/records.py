@@ -2,6 +2,9 @@
 
 Git cannot merge changes to neighbouring lines, so a blank line follows each. For the same reason no line sums up a
 page, and pages are spread under fixed dividers: two branches seldom add theirs at the same place.
+
+A record that is lost would make its output pass for a person's addition. So the file's second half has a check for each
+line of the first. That finds any damage, and unlike a checksum it merges wherever the lines themselves do.
 """
 
 import json
@@ -13,10 +16,12 @@ from typing import NamedTuple
 
 from modelcache.base.errors import UsageError
 
-_FIRST_LINE = "modelcache manifest 1"
+# Version 1 has the same lines, without the checks.
+_FIRST_LINE, _FIRST_LINE_OF_1 = "modelcache manifest 2", "modelcache manifest 1"
 # In place of a key: a piece that is still in the source's language, a person's text, and what is no piece.
 UNANSWERED, CORRECTED, COPIED = "?", "!", "="
 _DIVIDERS = "+/0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+_CHECK_LENGTH = 3
 _STRING = r'"(?>(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*)"'
 _HEADING = re.compile(rf"page ({_STRING}) from ({_STRING})")
 _RECORD = re.compile(
@@ -53,9 +58,6 @@ class Version(NamedTuple):
     def records(self) -> list[Record]:
         return [_record(*line.split(" ")) for line in self.lines]
 
-    def text(self, name: str) -> str:
-        return "\n\n".join((f"page {json.dumps(name)} from {json.dumps(self.source)}", *self.lines, ""))
-
 
 Pages = dict[str, list[Version]]
 
@@ -82,36 +84,57 @@ def as_written(records: Sequence[Record], text: str) -> list[str] | None:
 
 
 def parse(text: str, path: str) -> Pages:
-    # Output that had lost its records would pass for a person's additions.
-    if f"\n# {_DIVIDERS[0]}\n" in text and f"\n# {_DIVIDERS[-1]}\n" not in text + "\n":
-        raise _damaged(path, "at its end")
     pages: Pages = {}
     for side in _sides(text):
         versions: list[tuple[str, str, list[str]]] = []
-        for line in filter(None, side.split("\n")):
+        for line in _checked(side, path)[1:]:
             if versions and _RECORD.fullmatch(line):
                 versions[-1][2].append(line)
             elif heading := _HEADING.fullmatch(line):
                 versions.append((json.loads(heading[1]), json.loads(heading[2]), []))
-            elif line != _FIRST_LINE and line[0] != "#":
-                if re.fullmatch(r"modelcache manifest \d+", line):
-                    raise UsageError(f"{path} was written by a newer modelcache; upgrade to use it")
-                raise _damaged(path, f"at line {text.count(chr(10), 0, text.find(line)) + 1}")
+            elif line[0] != "#":
+                raise _damaged(path)
         for name, source, lines in versions:
-            if (version := Version(source, tuple(lines))) not in pages.setdefault(name, []):
+            if lines and (version := Version(source, tuple(lines))) not in pages.setdefault(name, []):
                 pages[name].append(version)
     return pages
 
 
 def formatted(pages: Pages) -> str:
-    blocks = [(sign, "", f"# {sign}\n\n") for sign in _DIVIDERS]
-    blocks += ((short_hash(name, 4), name, "".join(one.text(name) for one in pages[name])) for name in pages)
-    return (f"{_FIRST_LINE}\n\n" + "".join(text for _, _, text in sorted(blocks)))[:-1]
+    blocks = [(sign, "", [f"# {sign}"]) for sign in _DIVIDERS]
+    for name, versions in pages.items():
+        sections = ((f"page {json.dumps(name)} from {json.dumps(one.source)}", *one.lines) for one in versions)
+        blocks.append((short_hash(name, 4), name, [line for section in sections for line in section]))
+    lines = [_FIRST_LINE, *(line for _, _, block in sorted(blocks) for line in block)]
+    return "\n\n".join(lines + _checks(lines)) + "\n"
 
 
-def _damaged(path: str, where: str) -> UsageError:
-    remedy = "restore it from git, or delete it to have every page written anew, without corrections"
-    return UsageError(f"{path} is damaged {where}; {remedy}")
+def is_tidy(text: str) -> bool:
+    """Whether it is of this version, and has no conflict."""
+    return text.startswith(_FIRST_LINE) and len(_sides(text)) == 1
+
+
+def _checked(text: str, path: str) -> list[str]:
+    """The lines of the first half."""
+    lines, checks = list[str](), list[str]()
+    for line in filter(None, text.split("\n")):
+        (checks if len(line) == _CHECK_LENGTH and line[0] != "#" else lines).append(line)
+    if (first := next(iter(lines), "")) == _FIRST_LINE_OF_1:
+        return lines
+    if first != _FIRST_LINE and re.fullmatch(r"modelcache manifest \d+", first):
+        raise UsageError(f"{path} was written by a newer modelcache; upgrade to use it")
+    if not lines or checks != _checks(lines):
+        raise _damaged(path)
+    return lines
+
+
+def _checks(lines: Sequence[str]) -> list[str]:
+    return [short_hash(line, _CHECK_LENGTH) for line in lines]
+
+
+def _damaged(path: str) -> UsageError:
+    remedy = "restore it from git (after a merge, either side will do), or delete it to have every page written anew"
+    return UsageError(f"{path} is damaged; {remedy}")
 
 
 def _record(sources: str, key: str, outputs: str, markup: str, check: str, own: str, lengths: str) -> Record:
