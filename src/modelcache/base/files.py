@@ -1,6 +1,7 @@
 """Reading users' text and writing files that are never seen half done."""
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import BinaryIO
@@ -10,6 +11,8 @@ from modelcache.base.limits import MAX_REQUEST_BYTES, check_request_size
 from modelcache.base.wording import option
 
 TEMPORARY_SUFFIX = ".modelcache-tmp"
+# Of file systems, in seconds.
+_COARSEST_CLOCK = 2.0
 
 
 def open_input(path: str) -> BinaryIO:
@@ -23,6 +26,17 @@ def bytes_if_any(path: str) -> bytes | None:
     with suppress(OSError), open(path, "rb", buffering=0) as file:
         return file.read()
     return None
+
+
+def stamp(path: str) -> object:
+    """Equal to an earlier one only if the file, or the folder's list of files, has not changed in between."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if time.time() - status.st_ctime < _COARSEST_CLOCK:  # It may change again, and keep its date.
+        return object()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def read_text(path: str, encoding: str | None = None) -> str:

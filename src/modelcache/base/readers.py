@@ -67,6 +67,8 @@ def mapping(value: object, source: str) -> dict[str, Any]:
 
 
 def texts(value: object, source: str) -> dict[str, str]:
+    if value is None:
+        return {}
     return {name: unicode_text(each, f"{source}[{name!r}]") for name, each in mapping(value, source).items()}
 
 

@@ -40,6 +40,8 @@ class Reply(NamedTuple):
     calls: float = 1.0
     # The input of that whole call, if it is not `input_tokens`. Some prices rise with it.
     call_tokens: int = 0
+    # The rules of masking that found nothing to hide in its question, so that a hit need not scan that again.
+    scanned_by: str = ""
 
     def shares(self, count: int) -> list["Reply"]:
         """Its cost in equal parts, whose tokens add up to its own, for answers that came in one call."""
@@ -87,14 +89,14 @@ def usage_fields(reply: Reply, known: Tariff | None = None) -> dict[str, Any]:
     return usage
 
 
-def read_usage(value: Any, model: str, usage: Any, known: Tariff, copy_of: str = "") -> Reply:
+def read_usage(value: Any, model: str, usage: Any, known: Tariff, copy_of: str = "", scanned_by: str = "") -> Reply:
     """A reply with the cost that `usage_fields` wrote. One from a stranger must then pass `has_sound_usage`."""
     usual = value, model, usage["input_tokens"], usage["output_tokens"], usage["seconds"], 0, "", copy_of, None
     if len(usage) == 3:
-        return Reply(*usual, 0, 0, known)
+        return Reply(*usual, 0, 0, known, 1.0, 0, scanned_by)
     tariff = Tariff(*usage["tariff"]) if "tariff" in usage else known
     cached = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
-    return Reply(*usual, *cached, tariff, usage.get("calls", 1.0), usage.get("call_tokens", 0))
+    return Reply(*usual, *cached, tariff, usage.get("calls", 1.0), usage.get("call_tokens", 0), scanned_by)
 
 
 def has_sound_usage(reply: Reply) -> bool:

@@ -26,6 +26,8 @@ Fetch = Callable[[list[int]], Iterable[Results]]
 class Cache:
     """A store or a ledger that fails is reported to `warn`, and the answer is delivered without it."""
 
+    has_remote = False
+
     def __init__(
         self, store: Store, ledger: Ledger, warn: Callable[[str], None], empty: str = "the cache is empty"
     ) -> None:
@@ -40,6 +42,11 @@ class Cache:
         found = found or self.load(requests)
         absences = Absences(self.store, self.ledger, self._empty) if len(requests) > 1 else None
         return [self._outcome(request, found, absences) for request in requests]
+
+    def hit_in_store(self, request: Request) -> Outcome | None:
+        """It asks no remote, and spends no time on why a request misses."""
+        found = self._get((request.key,), (request.route_id,))
+        return outcome if found.entries and (outcome := self._outcome(request, found)).hit else None
 
     def load(self, requests: Sequence[Request]) -> Found:
         """All that the store has on these requests, in one batch."""

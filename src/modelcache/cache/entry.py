@@ -55,6 +55,7 @@ class Entry(NamedTuple):
             "parts": self.parts,
             "proxied": self.is_proxied,
             **({"copy_of": reply.copy_of} if reply.copy_of else {}),
+            **({"scanned_by": reply.scanned_by} if reply.scanned_by else {}),
         }
         return encode_fields(fields)
 
@@ -98,7 +99,7 @@ def as_entry(fields: Json, key: str) -> Entry:
             math.inf if max_age is None else max_age,
             fields["prompt_name"],
             route,
-            read_usage(*answer, _tariff(route, parts), fields.get("copy_of", "")),
+            read_usage(*answer, _tariff(route, parts), fields.get("copy_of", ""), fields.get("scanned_by", "")),
             parts,
             # The first release wrote no such field, and gave this part to proxied requests alone.
             fields.get("proxied", "sent headers" in parts),

@@ -32,10 +32,14 @@ def keys_by_prompt(request: Request) -> Callable[[str], str]:
     stand_in = os.urandom(16).hex()
     head, tail = canonical_text(request.with_turn("user", stand_in)).encode().split(f'"{stand_in}"'.encode())
 
+    hashed_head = hashlib.sha256(head)
+
     def key(prompt: str) -> str:
-        encoded = jsontext.dumps(prompt).encode()
+        encoded, hashed = jsontext.dumps(prompt).encode(), hashed_head.copy()
         check_request_size(len(head) + len(encoded), "the rendered request")
-        return hashlib.sha256(head + encoded + tail).hexdigest()
+        hashed.update(encoded)
+        hashed.update(tail)
+        return hashed.hexdigest()
 
     return key
 

@@ -27,6 +27,8 @@ _NOWHERE = Miss("new", "neither the folder nor the remote has an entry")
 
 
 class SharedCache(Cache):
+    has_remote = True
+
     def __init__(self, folder: Place, remote: Place, name: str) -> None:
         """`name` is the remote's URL without its login."""
         self._folder, ledger = open_store(folder)

@@ -146,6 +146,13 @@ class Placeholders:
         return not (self._originals or self._lookalikes)
 
     @property
+    def found_nothing(self) -> bool:
+        """Whether no text that was masked has had a secret, an address, or what looks like a placeholder."""
+        return not (
+            self.sends_email or self._lookalikes or (self._given and any(g != VOLATILE for g, _ in self._given))
+        )
+
+    @property
     def has_marks(self) -> bool:
         """Whether a bracketed placeholder was given out. A stand-in address needs no explaining to the model."""
         return bool(self.counts) and any(group != EMAIL for group, _ in self.counts)

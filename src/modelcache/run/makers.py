@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
 from modelcache.base.errors import UsageError
-from modelcache.base.files import bytes_if_any
+from modelcache.base.files import stamp
 from modelcache.base.policy import Policy
 from modelcache.base.settings import Settings
 from modelcache.base.wording import option
@@ -31,8 +31,8 @@ class Makers:
 
     def __init__(self, settings: Settings, options: Mapping[str, Any], policy: Policy) -> None:
         self._settings, self._options, self._policy = settings, options, policy
-        # Each with the bytes that its files had before it was made.
-        self._known: dict[object, tuple[QuestionMaker, dict[str, bytes | None]]] = {}
+        # Each with its files and their stamps.
+        self._known: dict[object, tuple[QuestionMaker, list[str], list[object]]] = {}
 
     def get(self, choice: PromptChoice, variables: Mapping[str, str], parameters: Any) -> QuestionMaker:
         # A variable that holds a secret is masked wherever else its value stands, the templates included.
@@ -40,18 +40,15 @@ class Makers:
         try:
             sent = jsontext.dumps(parameters).encode() if parameters else b"{}"
             name = os.getcwd(), choice, sent, *secrets.items()
-            known, earlier = self._known.get(name, (None, None))
-            # Read before the prompt is, so that an edit in between cannot go unnoticed.
-            files = {file: bytes_if_any(file) for file in known.template.files} if known else {}
-            if known and files == earlier:
-                return known
+            if (known := self._known.get(name)) and [*map(stamp, known[1])] == known[2]:
+                return known[0]
             parameters = jsontext.loads(sent.decode())
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"parameters must be JSON data: {error}") from None
         maker = self._make(choice, secrets, parameters)
         if len(self._known) >= MAX_PROMPTS:
             self._known = {}
-        self._known[name] = maker, files
+        self._known[name] = maker, (files := maker.template.files), [*map(stamp, files)]
         return maker
 
     def _make(self, choice: PromptChoice, secrets: Mapping[str, str], parameters: Any) -> QuestionMaker:

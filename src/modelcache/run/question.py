@@ -41,6 +41,8 @@ class Question(NamedTuple):
     # As the template saw them, and the volatile ones among them whose real value had to be sent.
     variables: Mapping[str, str] = {}
     exposed: tuple[str, ...] = ()
+    # The rules of masking, if they have found nothing to hide in it.
+    scanned_by: str = ""
     # At the gate: whether its client will fill in the placeholders that the text came with, and check the result.
     is_filled_later: bool = False
     # The gate runs this in another process, since a client chooses the schema.
@@ -78,7 +80,7 @@ class Question(NamedTuple):
                 contract.check_value(value, self.contract)
             self._check_schema(value, self.placeholders.restore(value))
         self._check_structure(reply := reply._replace(value=value))
-        return reply._replace(copy_of=self.copy_of and _source_digest(self.copy_of))
+        return reply._replace(copy_of=self.copy_of and _source_digest(self.copy_of), scanned_by=self.scanned_by)
 
     def recheck(self, reply: Reply) -> None:
         """Check a stored reply, which met the contract with another run's values in its placeholders."""
@@ -100,7 +102,8 @@ class Question(NamedTuple):
 
     def own_findings(self) -> list[dict[str, str]]:
         """In a review, a finding for each added line of which the model cannot see all. These are never stored."""
-        added = self.placeholders.added_values if self.prompt.is_review else ()
+        if not ((added := self.placeholders.added_values) and self.prompt.is_review):
+            return []
         gravest = {value.label: value for value in sorted(added, key=lambda value: (value.is_sure, value.is_secret))}
         return [_own_finding(gravest[label]) for label in dict.fromkeys(value.label for value in added)]
 

@@ -12,6 +12,7 @@ from modelcache.base.policy import Policy, why_sampled
 from modelcache.cache.key import part_digest
 from modelcache.cache.outcome import VARIABLE
 from modelcache.inputs.item import Value
+from modelcache.masking import RULES
 from modelcache.masking.labels import Labels
 from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner, is_secret_variable
@@ -32,7 +33,7 @@ class QuestionMaker:
     """Masks a prompt's templates once, and then each item's inputs. Safe to share between threads."""
 
     def __init__(self, prompt: Prompt, policy: Policy, scanner: SecretScanner) -> None:
-        self.prompt = prompt
+        self.prompt, self._scanner = prompt, scanner
         refuse_secrets(scanner, parameters=prompt.parameters, schema=prompt.schema)
         self._placeholders = Placeholders(scanner, prompt.volatile_patterns, prompt.secrets, prompt.emails)
         self.template = Template(prompt, partial(self._placeholders.mask, is_input=False))
@@ -47,7 +48,7 @@ class QuestionMaker:
 
     def share(self, variables: Mapping[str, str]) -> SharedVariables:
         """The order in which the variables were given makes no difference."""
-        shared = SharedVariables(self._placeholders.fork(), {}, {})
+        shared = SharedVariables(self._placeholders.fork() if variables else self._placeholders, {}, {})
         for name, value in sorted(variables.items()):
             if self.template.uses(name) and name in self.prompt.volatile:
                 shared.volatile[name] = value
@@ -55,7 +56,21 @@ class QuestionMaker:
                 shared.masked[name] = self._mask_variable(shared.placeholders, name, value)
         return shared
 
-    def make(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Question:
+    def make_unscanned(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Question | None:
+        """What `make` gives if the values have nothing to hide. Nothing may be done with it but look for an entry
+        whose `scanned_by` is its own, which proves that.
+        """
+        if self.prompt.volatile_patterns or not shared.placeholders.found_nothing:
+            return None
+        question = self.make(shared, item, values, scans=False)
+        for name in values:
+            value = question.variables.get(name, "")
+            # An entry tells only of the text that was sent, and nothing of this job's own secrets.
+            if not (question.text.endswith(value) or value in question.text) or self._scanner.find_variables(value):
+                return None
+        return question if question.scanned_by else None
+
+    def make(self, shared: SharedVariables, item: str, values: Mapping[str, Value], scans: bool = True) -> Question:
         placeholders, variables = shared.placeholders.fork(), dict(shared.masked)
         for name, value in values.items():
             if isinstance(value, dict):
@@ -67,8 +82,8 @@ class QuestionMaker:
                 placeholders.labels = Labels(value, texts)
                 value = placeholders.labels.text
             if self.template.uses(name):
-                variables[name] = placeholders.mask(value, item or f"the {name}")
-        return self.finish(shared, item, placeholders, variables, self.prompt.same_structure)
+                variables[name] = placeholders.mask(value, item or f"the {name}") if scans else value
+        return self.finish(shared, item, placeholders, variables, self.prompt.same_structure, scans)
 
     def finish(
         self,
@@ -77,11 +92,12 @@ class QuestionMaker:
         placeholders: Placeholders,
         variables: dict[str, str],
         is_copy: bool,
+        scans: bool = True,
         **fields: Any,
     ) -> Question:
         """The question for variables that are all masked."""
         exposed = self._add_volatile(variables, shared.volatile, placeholders) if shared.volatile else ()
-        system, text = self._render_masked(variables, placeholders)
+        system, text = (self._render_masked if scans else self._render)(variables, placeholders)
         if not text or text.isspace():
             raise UsageError(f"{self.prompt.title}: the prompt is empty once rendered")
         return make_question(
@@ -95,6 +111,7 @@ class QuestionMaker:
             origin=partial(self._origin, variables),
             variables=variables,
             exposed=exposed,
+            scanned_by=RULES if placeholders.found_nothing and not self.prompt.volatile_patterns else "",
             **fields,
         )
 

@@ -16,10 +16,12 @@ from modelcache.base.errors import (
 )
 from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome
-from modelcache.inputs.item import Item
+from modelcache.inputs.item import Item, Value
 from modelcache.run.answer import Answer
-from modelcache.run.backends import open_backend
-from modelcache.run.context import Context, Packing
+from modelcache.run.backends import for_routes
+from modelcache.run.context import Backend, Context, Packing
+from modelcache.run.direct import DirectBackend
+from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
 from modelcache.run.question_maker import QuestionMaker, SharedVariables
 from modelcache.upstream.budget import went_on_failures
@@ -37,7 +39,7 @@ class Run:
     def __init__(self, context: Context, maker: QuestionMaker, packing: Packing | None) -> None:
         self.context, self.maker, self.packing = context, maker, packing
         self.prompt, self.template = maker.prompt, maker.template
-        self.backend = open_backend(context, self.prompt, packing)
+        self.backend = _backend(context, self.prompt, packing)
         # One for each question.
         self.answers: list[Answer] = []
         self._unreachable = 0
@@ -45,18 +47,23 @@ class Run:
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
         """Fill `answers` with a hit, a miss or an error for each item. This is all that a dry run does."""
         shared = self.maker.share(variables)
-        self.look_up_made([self._make(shared, item) for item in items])
+        made = [self._make(shared, item) for item in items]
+        if self.context.cache.has_remote and any(isinstance(each, Question) for each in made):
+            # What the remote tells of model versions bears on the folder's hits too.
+            made = [each.question or each if isinstance(each, Answer) else each for each in made]
+        self.look_up_made(made)
 
     def look_up_made(self, made: Sequence[Question | Answer]) -> None:
         """The same for questions. An Answer among them stands as it is."""
-        outcomes = iter(self.backend.lookup([each for each in made if isinstance(each, Question)]))
+        questions = [each for each in made if isinstance(each, Question)]
+        outcomes = iter(self.backend.lookup(questions) if questions else ())
         self.answers = [Answer(each, next(outcomes)) if isinstance(each, Question) else each for each in made]
         if self.maker.policy.refresh_untranslated:
             from modelcache.run.structure.untranslated import refreshed
 
             if anew := refreshed(self.answers):
                 self.look_up_made([anew.get(position, each) for position, each in enumerate(made)])
-        if self.misses:
+        if questions and self.misses:
             # A hit needs no such check: the schema is in the key, and was valid when the entry was made.
             check_schema(self.prompt.schema, self.prompt.name)
 
@@ -70,7 +77,7 @@ class Run:
 
     @property
     def misses(self) -> _Items:
-        return self._items(lambda outcome: outcome.needs_call)
+        return {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and each.needs_call}
 
     def batches(self) -> list[_Items]:
         """The calls to make, the most urgent first. Of several items with one key, only the first is in one."""
@@ -95,7 +102,7 @@ class Run:
     def ask(self, on_progress: Callable[[int], None]) -> None:
         if not self.misses:
             return
-        hits = self._items(lambda outcome: outcome.hit)
+        hits = {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and each.hit}
         self._answer_misses(on_progress)
         if hits and self._may_be_outdated():
             # A live reply may just have shown that the hits came from an older model.
@@ -104,10 +111,9 @@ class Run:
 
     def count(self) -> None:
         """End the run."""
-        outcomes = [outcome for _, outcome in self.answers]
-        self.backend.record([each for each in outcomes if each.key and not isinstance(each.error, UsageError)])
-        if any(outcome.error for outcome in outcomes):
-            self._blame_setbacks()
+        self.backend.record([each for _, each in self.answers if each.key and not isinstance(each.error, UsageError)])
+        if denied := {n: each.error for n, (_, each) in enumerate(self.answers) if each.error and each.error.setback}:
+            self._blame_setbacks(denied)
         if self.prompt.translates:
             from modelcache.run.structure.untranslated import warning
 
@@ -118,14 +124,25 @@ class Run:
         """The text whose SHA-256 is its key."""
         return self.backend.explain(answer.question, answer.outcome)[0] if answer.question and answer.key else None
 
-    def _items(self, chosen: Callable[[Outcome], bool]) -> _Items:
-        return {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and chosen(each)}
-
     def _make(self, shared: SharedVariables, item: Item) -> Question | Answer:
         try:
-            return self.maker.make(shared, item.name, item.read())
+            values = item.read()
+            return self._unscanned_hit(shared, item.name, values) or self.maker.make(shared, item.name, values)
         except UsageError as error:
             return self._unreadable(item, error)
+
+    def _unscanned_hit(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Answer | None:
+        """Scanning is most of a large hit. The text may hold a secret, so its key goes to no remote and no gate."""
+        try:
+            if isinstance(self.backend, DirectBackend) and (
+                question := self.maker.make_unscanned(shared, item, values)
+            ):
+                hit = self.backend.hit_in_folder(question)
+                if hit and hit.reply and hit.reply.scanned_by == question.scanned_by:
+                    return Answer(question, hit)
+        except UsageError:  # It will come again, with nothing in it that should be hidden.
+            pass
+        return None
 
     def _unreadable(self, item: Item, error: UsageError) -> Answer:
         """It fails alone, unless it is the only item, or no other would fare better."""
@@ -194,15 +211,23 @@ class Run:
                 budget.stop(outcome.error)
         return len(batch)
 
-    def _blame_setbacks(self) -> None:
+    def _blame_setbacks(self, denied: Mapping[int, ModelcacheError]) -> None:
         """Where a failing model used up the calls, its items have failed, and are not just left for the next run."""
-        denied = {n: (error, error.setback) for n, a in enumerate(self.answers) if (error := a.error) and error.setback}
-        answered = sum(bool(outcome.miss and outcome.reply) for _, outcome in self.answers) if denied else 0
-        is_failing = went_on_failures([setback for _, setback in denied.values()], answered)
-        for position, (error, setback) in denied.items():
-            blamed = type(setback if is_failing else error)(f"{setback}; it was not tried again, since {error}")
+        answered = sum(bool(outcome.miss and outcome.reply) for _, outcome in self.answers)
+        is_failing = went_on_failures([error.setback or error for error in denied.values()], answered)
+        for position, error in denied.items():
+            kind = type(error.setback or error) if is_failing else type(error)
+            blamed = kind(f"{error.setback}; it was not tried again, since {error}")
             question, outcome = self.answers[position]
             self.answers[position] = Answer(question, outcome._replace(error=blamed))
+
+
+def _backend(context: Context, prompt: Prompt, packing: Packing | None) -> Backend:
+    if "GATE_URL" in context.settings.env:
+        from modelcache.run.via_gate.fallback import open_gate
+
+        return open_gate(context, prompt, packing)
+    return for_routes(context, prompt.model, lambda route: DirectBackend(context, prompt, route, packing))
 
 
 def _too_long(question: Question, error: TooLongError) -> TooLongError:
@@ -224,8 +249,13 @@ def secret_warnings(answers: Sequence[Answer]) -> list[str]:
 
 
 def warnings_of(run: Run) -> list[str]:
-    asked = [answer for part in run.parts for answer in part.answers if answer.question]
-    return [*dict.fromkeys((*secret_warnings(asked), *exposures(asked)))]
+    asked = [
+        each
+        for part in run.parts
+        for each in part.answers
+        if each.question and (each.question.placeholders.counts or each.question.exposed)
+    ]
+    return [*dict.fromkeys((*secret_warnings(asked), *exposures(asked)))] if asked else []
 
 
 def exposures(answers: Sequence[Answer]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from modelcache.base.digests import digest, is_key
 from modelcache.base.errors import StoreError
-from modelcache.base.files import TEMPORARY_SUFFIX, write_atomically
+from modelcache.base.files import TEMPORARY_SUFFIX, stamp, write_atomically
 from modelcache.base.units import format_duration
 from modelcache.base.wording import option
 from modelcache.cache.entry import BadEntryError, Entry, decode_fields, encode_fields
@@ -46,11 +46,15 @@ class FolderStore:
         # With the folder's time when git was asked: a checkout may bring entries while a client lives.
         self._tracked: tuple[int, frozenset[str]] | None = None
         self._noting = threading.Lock()
+        # By route, with their folder's stamp.
+        self._read_notes: dict[str, tuple[object, Notes]] = {}
 
     def get(self, keys: Sequence[str], route_ids: Collection[str] = ()) -> Found:
-        with self._folder.trying("read"):
+        try:
             entries = {key: data for key in keys if (data := self._load(key)) is not None}
             return Found(entries, {route_id: self._notes(route_id) for route_id in route_ids})
+        except OSError as error:
+            raise self._folder.failure("read", error) from None
 
     def put(self, entries: Sequence[tuple[Entry, float | None]]) -> list[bool]:
         with self._folder.trying("write to"):
@@ -158,12 +162,17 @@ class FolderStore:
         return data
 
     def _notes(self, route_id: str) -> Notes:
+        """A note is replaced and never edited, so its folder shows whether any has changed."""
+        now, (then, known) = stamp(self._folder.prefix + VERSIONS), self._read_notes.get(route_id, (None, {}))
+        if now == then:
+            return known
         notes = []
         for file in self._folder.files(VERSIONS, SUFFIX, route_id):
             found = decode_note(read_if_there(file.path), route_id, self._trust)
             # A damaged note may have been about a new version, and doubt means a miss.
             notes.append({"an unknown version": Note(file.stat().st_mtime)} if found is None else found)
-        return merged(notes)
+        self._read_notes[route_id] = now, (known := merged(notes))
+        return known
 
     def _save(self, entry: Entry, replaces: float | None) -> bool:
         path, data = self._path(entry.key), self._trust.sign_entry(entry.encode())

@@ -51,10 +51,12 @@ class Folder:
         try:
             yield
         except OSError as error:
-            message = f"cannot {action} the cache {self.place.location}: {error.strerror}"
             if not (is_upkeep and self.place.is_lenient):
-                raise StoreError(message) from None
-            self.place.warn(message)
+                raise self.failure(action, error) from None
+            self.place.warn(str(self.failure(action, error)))
+
+    def failure(self, action: str, error: OSError) -> StoreError:
+        return StoreError(f"cannot {action} the cache {self.place.location}: {error.strerror}")
 
 
 def read_file(path: str) -> bytes:

@@ -7,7 +7,6 @@ Signed notes, unsigned ones and copies from a remote have different names, so th
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 
 from modelcache.base.digests import digest
 from modelcache.cache.trust import Trust
@@ -30,7 +29,6 @@ def with_note(
     return json.dumps(trust.as_copy(fields) if is_copy else fields).encode()
 
 
-@lru_cache(maxsize=64)  # Every lookup reads its route's notes, which only a call changes.
 def decode_note(data: bytes, route_id: str, trust: Trust) -> Notes | None:
     """None if it is damaged, and no note if it is not believed."""
     with suppress(ValueError, RecursionError):

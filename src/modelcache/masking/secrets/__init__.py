@@ -31,9 +31,7 @@ class SecretScanner:
         spans += [*find_placed(text, lowered), *find_named(text, lowered), *find_secret_data(text)]
         if spans:
             spans += _find_repeats(text, spans)
-        for form, name, value in self._suspects:
-            if form in text and is_secret_variable(name, value):
-                spans += [(at, at + len(form), "variable") for at in occurrences(text, form)]
+        spans += self.find_variables(text)
         runs += short_runs(text, ascii_text)
         if any(is_mixed(run) or run.startswith("//") for _, run in runs):
             from modelcache.masking.secrets.unnamed import find_unnamed  # Many texts have nothing for it.
@@ -42,6 +40,14 @@ class SecretScanner:
             spans += [*unnamed, *_find_repeats(text, unnamed)]
         # The first kind stands, so a token is named alike whether or not the job has it in a variable.
         return list({span[:2]: span for span in reversed(spans)}.values()) if spans else spans
+
+    def find_variables(self, text: str) -> list[Span]:
+        """Those that depend on the job, and not on the text alone."""
+        spans = []
+        for form, name, value in self._suspects:
+            if form in text and is_secret_variable(name, value):
+                spans += [(at, at + len(form), "variable") for at in occurrences(text, form)]
+        return spans
 
 
 def is_sure(kind: str, value: str) -> bool:

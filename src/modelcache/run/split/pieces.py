@@ -55,7 +55,7 @@ def piece_questions(
             # Context is not in the key, so it must bring no placeholder that a reply could copy.
             context = tuple(each for each in context if _masked(each, page.fork(), secrets, source) == each)
         fields = {"about": about, "context": context, "fit": Place(document, piece), "is_message": bool(piece.name)}
-        return maker.finish(shared, item, placeholders, {**common, "input": text}, True, **fields)
+        return maker.finish(shared, item, placeholders, {**common, "input": text}, True, True, **fields)
 
     return [question(piece) for piece in document.pieces], not is_clean
 
