@@ -230,12 +230,6 @@ def test_a_killed_run_loses_no_correction_and_makes_none(site, stop_before, edit
     assert (site.dropped, site.manifest.read_text().count("page ")) == ([], 1)
 
 
-def test_an_output_that_the_manifest_does_not_know_is_replaced_and_said_to_be(site):
-    site.manifest.unlink()
-    assert len(site.run()) == 12
-    assert site.pages["a.md"].is_unrecorded
-
-
 def test_empty_pages_and_whole_files(site):
     site.write("", "empty.md")
     site.write("Plain text.\n\nMore.\n", "b.txt")

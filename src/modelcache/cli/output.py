@@ -14,8 +14,7 @@ from modelcache.cli import console
 from modelcache.cli.gather import Inputs
 from modelcache.cli.run_flags import RunFlags
 from modelcache.cli.status import Unwritten
-from modelcache.cli.writing import check_targets, is_ordinary, item_files, write_file
-from modelcache.inputs.split import MANIFEST
+from modelcache.cli.writing import check_targets, has_manifest_above, is_ordinary, item_files, write_file
 from modelcache.run.answer import Answer
 from modelcache.run.runner import Run
 
@@ -43,8 +42,10 @@ class Output:
         if not flags.explain_key:
             unwritten.paths.update(targets)
         self._manifest, self._written = None, list[str]()
-        folder = flags.output_dir or os.path.dirname(self._file or "") or "."
-        if targets and not inputs.splits and os.path.exists(os.path.join(folder, MANIFEST)):
+        self.folder = flags.output_dir or os.path.dirname(self._file or "") or "."
+        # By item: the files that a manifest keeps track of. Each is the copy of one source file.
+        self.documents = (self.item_files or self._only_file()) if inputs.splits else {}
+        if not self.documents and has_manifest_above(targets):
             from modelcache.run.split.manifest import Manifest
 
             self._manifest = Manifest()
@@ -56,6 +57,11 @@ class Output:
             written = [*targets, *flags.report_files]
             self.left_out = without_own_files(inputs.left_out, written, run.context.cache.store.location)
         self._unreviewed = self.left_out if self._is_review else []
+
+    def _only_file(self) -> dict[str, str]:
+        flags = self._flags
+        is_copy = not (flags.fans_out or flags.as_json or flags.input in (None, "-"))
+        return {"": self._file} if is_copy and self._file and is_ordinary(self._file) else {}
 
     def file_for(self, table: str) -> str | None:
         """None for stdout."""
@@ -72,8 +78,6 @@ class Output:
             except ModelcacheError as error:
                 checked[position] = answer._replace(outcome=answer.outcome._replace(error=error))
         self.show(checked, values)
-        if self._manifest:  # Or a later run that splits would take the new wording for corrections.
-            self._manifest.forget(self._written)
         return checked
 
     def show(self, checked: Sequence[Answer], values: dict[int, Any]) -> None:
@@ -86,6 +90,8 @@ class Output:
                 self.write(self._file, text)
             else:
                 console.print_text(text, is_json=is_json)
+        if self._manifest:  # Or a later run that splits would take the new wording for corrections.
+            self._manifest.forget(self._written)
         if self._unreviewed and not self._flags.as_json and (self._flags.field or self._flags.output_dir):
             console.warn(f"{plural(len(self._unreviewed), 'file')} not reviewed: {some_of([*dict(self._unreviewed)])}")
 

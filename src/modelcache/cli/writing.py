@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from modelcache.base.errors import UsageError
 from modelcache.base.files import write_atomically
+from modelcache.inputs.split import MANIFEST
 
 _STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/")
 
@@ -42,6 +43,13 @@ def write_file(path: str, texts: str | Iterable[str]) -> None:
 def is_ordinary(path: str) -> bool:
     """A device, a pipe, or the log behind /dev/stdout is not: it must be written to, and not replaced."""
     return (os.path.isfile(path) or not os.path.exists(path)) and not os.path.abspath(path).startswith(_STREAMS)
+
+
+def has_manifest_above(paths: Iterable[str]) -> bool:
+    folders = set(map(os.path.realpath, set(map(os.path.dirname, paths))))
+    while parents := set(map(os.path.dirname, folders)) - folders:
+        folders |= parents
+    return any(os.path.exists(os.path.join(folder, MANIFEST)) for folder in folders)
 
 
 def _identity(path: str | int) -> tuple[int, int] | None:

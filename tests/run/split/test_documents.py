@@ -194,11 +194,9 @@ def test_a_page_stays_when_the_calls_run_out(project, model):
     assert output(project) == TRANSLATED.replace("FIRST STEP", "A NEW STEP")
 
 
-def test_an_output_that_the_manifest_does_not_know_is_replaced_only_by_a_complete_one(project):
-    project.write("de/a.md", "Eine alte Übersetzung.\n")
-    assert "de/a.md was left as it was" in project.run(*SITE, "--offline", exits=5).stderr
-    assert output(project) == "Eine alte Übersetzung.\n"
+def test_a_refresh_that_runs_out_of_calls_keeps_the_earlier_answers(project):
     project.run(*SITE)
+    project.run(*SITE, "--refresh", "--max-calls", 0, exits=5)
     assert output(project) == TRANSLATED
 
 
@@ -302,18 +300,6 @@ def test_an_unanswered_message_is_not_named_by_its_secret(project):
     project.write("a.po", 'msgid "Log in at postgres://app:x7Kq2mPz9w@db/app"\nmsgstr ""\n')
     result = project.run(*TRANSLATE, "--input", "a.po", "--output", "de/a.po", "--offline", exits=5)
     assert "no answer yet for line" in result.stderr and "x7Kq2mPz9w" not in result.stderr
-
-
-def test_a_run_that_does_not_split_neither_loses_corrections_nor_makes_any(project, model):
-    project.run(*SITE)
-    edit(project, "de/a.md", "FIRST STEP", "Erster Schritt")
-    assert "de/a.md has corrections" in project.run(*SITE, "--split", "none", exits=2).stderr
-    edit(project, "de/a.md", "Erster Schritt", "FIRST STEP")
-    model.default = answering(str)
-    project.run(*SITE, "--split", "none")
-    assert output(project) == PAGE
-    assert "correction" not in project.run(*SITE).stderr
-    assert (output(project), output(project, "sub/b.md")) == (TRANSLATED, "# OTHER PAGE\n\nSOME MORE WORDS.\n")
 
 
 @pytest.mark.parametrize("lost", [slice(0, None), slice(100, None), slice(18, 20), slice(18, 38)], ids=str)

@@ -113,8 +113,10 @@ class DocumentRun(Run):
         from modelcache.run.split.manifest import Parts
 
         item, keys = file.item, cache(partial(self._run_for(file).backend.keys, file.questions))
-        source = Parts.of_source(file.document, partial(split_copy, file.mode, path=item.source), file.may_hold_secrets)
         manifest, folder, paths = self._outputs
+        # Errors name the copy, and the source's extension says how to read it.
+        split = partial(split_copy, file.mode, path=f"the copy {paths[item.name]} of {item.source}")
+        source = Parts.of_source(file.document, split, file.may_hold_secrets)
         self.pages[item.name] = page = manifest.page(folder, paths[item.name], item.source, source, keys)
         made = list[Question | Answer](file.questions)
         for position, text in page.kept.items():

@@ -32,6 +32,8 @@ class Manifest:
         self._folders: dict[str, Folder] = {}
         # This run's pages by their names, each with its source's path.
         self._pages: dict[Folder, dict[str, tuple[str, Page]]] = defaultdict(dict)
+        # By path: the text that was there when the page was read.
+        self._found: dict[str, str | None] = {}
 
     def open(self, path: str) -> Folder:
         if (real := os.path.realpath(path)) not in self._folders:
@@ -39,8 +41,8 @@ class Manifest:
         return self._folders[real]
 
     def page(self, output_folder: str, path: str, source_path: str, source: Parts, keys: Keys) -> Page:
-        text, folder = text_if_any(path), self.open(output_folder)
-        name = os.path.relpath(path, output_folder).replace(os.sep, "/")
+        self._found[path] = text = text_if_any(path)
+        folder, name = self.open(output_folder), os.path.relpath(path, output_folder).replace(os.sep, "/")
         if name not in folder.pages and os.path.isfile(path):
             folder, name = next(self._knowing(path), (folder, name))
         folder.catch_up()  # Another run may have written this page since.
@@ -64,6 +66,12 @@ class Manifest:
                     for name, version in news:
                         pages[name] = [*(other for other in pages.get(name, []) if other != version), version]
 
+    def would_change(self, path: str, page: Page) -> bool:
+        """Call this just before writing a page, since its calls may have taken a long time."""
+        if (text := text_if_any(path)) not in (self._found[path], page.text, None):
+            raise UsageError(f"{path} was edited during the run; run again")
+        return text != page.text
+
     def save(self) -> None:
         """A page that was not written keeps its old records too."""
         for folder in self._pages:
@@ -82,7 +90,9 @@ class Manifest:
         """Before files are replaced whole, by a run that does not split."""
         for path in paths:
             if text_if_any(path) and any(not folder.is_untouched(name) for folder, name in self._knowing(path)):
-                raise UsageError(f"{path} has corrections that only a run that splits keeps; to lose them, delete it")
+                raise UsageError(
+                    f"{path} has corrections that only a run that splits a file keeps; to lose them, delete it"
+                )
 
     def forget(self, paths: Iterable[str]) -> None:
         names = defaultdict(list)

@@ -33,7 +33,7 @@ class Page:
         # By piece: the fitted text that needs no asking.
         self.kept = {n: text for n, (key, text) in self._earlier.items() if key in (CORRECTED, *self._keys[n])}
         # Whether there is an output that the manifest does not know, so that all of it will be replaced.
-        self.is_unrecorded = bool(existing) and not versions
+        self.is_unrecorded = not versions and existing not in ("", source.text)
         # A person's text that the new output lacks. It is complete after `finish`, as are the output and its records.
         self.dropped = self._edits.dropped
         self.text, self.lines = "", tuple[str, ...]()
