@@ -201,7 +201,8 @@ class Run:
             budget.check()
             outcomes = self.backend.answer([*wanted.values()]) if wanted else []
         except ModelcacheError as error:
-            outcomes = [miss._replace(error=error) for _, miss in wanted.values()]
+            # Its traceback would keep each question of a long table alive until a full garbage collection.
+            outcomes = [miss._replace(error=error.with_traceback(None)) for _, miss in wanted.values()]
         for position, outcome in zip(wanted, outcomes, strict=True):
             if isinstance(outcome.error, TooLongError):
                 outcome = outcome._replace(error=_too_long(wanted[position][0], outcome.error))
