@@ -33,6 +33,13 @@ class Part(NamedTuple):
     name: str
 
 
+class Quote(NamedTuple):
+    """Some of a person's text, and its line in the output. The text is not masked."""
+
+    line: int
+    text: str
+
+
 class Parts:
     def __init__(
         self, document: Document, split: Callable[[str], Document], secrets: Sequence[str], parts: list[Part]
@@ -99,8 +106,14 @@ class Parts:
     def name_before(self, number: int) -> str:
         return self.all[number - 1].name if number else ""
 
-    def line_of(self, position: int) -> int:
-        return bisect_left(self._line_ends, position) + 1
+    def quote(self, where: range, with_markup: bool = False) -> Quote:
+        first, last = self.all[where.start], self.all[where.stop - 1]
+        start, end = (first.start, last.end) if with_markup else (first.words_start, last.words_end)
+        text = self.text[start:end].lstrip()
+        return Quote(bisect_left(self._line_ends, end - len(text)) + 1, text.rstrip())
+
+    def starts_line(self, number: int) -> bool:
+        return "\n" in self.around(self.all[number])[0]
 
     @cached_property
     def _line_ends(self) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from modelcache.run.split.manifest import alignment
-from modelcache.run.split.manifest.parts import NAME_LENGTH, Parts, is_of_piece, name_hash
+from modelcache.run.split.manifest.parts import NAME_LENGTH, Part, Parts, is_of_piece, name_hash
 from modelcache.run.split.manifest.records import COPIED, CORRECTED, Record, Version, as_written
 
 _ADDED = Record((), CORRECTED, (), "", "", "", (0,))
@@ -22,8 +22,8 @@ class Found(NamedTuple):
     rank: int | None = None
 
     @property
-    def sources(self) -> tuple[str, ...]:
-        return tuple(source for record in self.records for source in record.sources)
+    def sources(self) -> list[str]:
+        return [source for record in self.records for source in record.sources]
 
     @property
     def gain(self) -> int:
@@ -35,7 +35,7 @@ class Reading:
     def __init__(self, source: Parts, text: str, versions: Sequence[Version]) -> None:
         records = {version: version.records() for version in versions}
         names = {one[:NAME_LENGTH] for each in records.values() for record in each for one in record.sources}
-        self.output = source.of_copy(text, names)
+        self._source, self.output = source, source.of_copy(text, names)
         self._hashes = [self.output.output_hash(part) for part in self.output.all]
         self._present = set(self._hashes)
         exact = [version for version in versions if as_written(records[version], text)]
@@ -65,12 +65,22 @@ class Reading:
             records = self._records[-1:] if part.piece is None else named[name_hash(part.name)]
             intact = [record for record in records if record.outputs == (self._hashes[number],)]
             edited = [record for record in records if self._present.isdisjoint(record.outputs)]
-            for record in intact or edited[:1] or [_ADDED]:
+            for record in intact or edited[:1] or [self._added(part)]:
                 found = self._found([record], range(number, number + 1))
                 # Sorting the messages changes what is between them, and adds nothing.
                 is_new = follows.get(record) == previous or "#" in self.output.around(part)[0]
                 yield found if is_new or self.output.within(part) else found._replace(has_edited_markup=False)
             previous = name_hash(part.name)
+
+    def _added(self, part: Part) -> Record:
+        """A message has a source if a person has added it to the source and to its copy at once."""
+        source, number = self._source, self._source.numbers.get(part.name)
+        if number is None or (position := source.all[number].piece) is None:
+            return _ADDED
+        piece = source.document.pieces[position]
+        # In a PO file, the source may hold an outdated translation, of which this is a copy.
+        is_new = self.output.words(part) != piece.text == source.document.words(piece)
+        return _ADDED._replace(sources=(source.hashes[number],)) if is_new else _ADDED
 
     def _in_order(self) -> Iterator[Found]:
         found: list[Found] = []
@@ -139,8 +149,7 @@ class Reading:
             return first.is_corrected and second.is_corrected
         if not (first.outputs and second.outputs):  # A cell may have lost its words, and become markup.
             return first.has_edited_markup or second.has_edited_markup
-        is_same_line = "\n" not in self.output.around(self.output.all[second.outputs.start])[0]
-        return is_same_line and not (first.sources and second.sources)
+        return not (self.output.starts_line(second.outputs.start) or (first.sources and second.sources))
 
     def _is_code(self, found: Found) -> bool:
         has_words = any(part.piece is not None for part in self.output[found.outputs])

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from modelcache.run.split.manifest.parts import Parts
+from modelcache.run.split.manifest.parts import Parts, Quote
 from modelcache.run.split.manifest.records import COPIED, CORRECTED, UNANSWERED, Record, output_check
 
 _BLANK_LINES = re.compile(r"\A(?:[ \t>]*+\n)+")
@@ -13,13 +13,6 @@ _LIST_NUMBER = re.compile(r"(?m)^[ \t>]*+\d++[.)] ")
 
 # By piece: its key and its fitted text.
 Answers = dict[int, tuple[str, str]]
-
-
-class Dropped(NamedTuple):
-    """A person's text that the new output will not have, and its line in the old one. The text is not masked."""
-
-    line: int
-    text: str
 
 
 class Passage(NamedTuple):
@@ -40,10 +33,10 @@ class Edits:
         self.instead: dict[int, Passage] = {}
         self.before: dict[int, list[Passage]] = {}
         # Parts, with the output's text that has them in a person's order.
-        self.reorderings: list[tuple[set[int], Dropped]] = []
+        self.reorderings: list[tuple[set[int], Quote]] = []
         # The edits of markup that are kept, and what has no place any more.
-        self.markup: list[Dropped] = []
-        self.dropped: list[Dropped] = []
+        self.markup: list[Quote] = []
+        self.dropped: list[Quote] = []
 
 
 class _Written(NamedTuple):
