@@ -132,7 +132,11 @@ def main():
     args = parser.parse_args()
     if not (all_recorded := list(recordings(args.checkout))):
         sys.exit(f"{args.checkout}/tests has no recorded exchanges")
-    counts, flags, details = defaultdict(Counter), ("--record-sampled", "--model-version", "recorded"), []
+    counts, flags, details = (
+        defaultdict(Counter),
+        ("--record-sampled", "--record-urls", "--model-version", "recorded"),
+        [],
+    )
     with new_project() as (project, model):
         project.env |= {"ANTHROPIC_BASE_URL": model.origin, "GOOGLE_GEMINI_BASE_URL": model.origin}
         with Exec(project, *flags) as front:

@@ -6,10 +6,11 @@ of modelcache's own process, which this reads from /proc, so it needs Linux.
 
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 from harness import heading, new_project, row
-from proxy.embedder import in_base64, vector
+from proxy.embedder import in_base64, vector, vocabulary
 from proxy.fronts import Exec, open_gate
 
 from support.model_server import Response
@@ -32,7 +33,9 @@ def provider_reply(inputs, dimensions, encoding):
 
 def measure(open_front, inputs, dimensions, encoding):
     """The cold and the warm time, and the bytes of an entry."""
-    with new_project() as (project, model), open_front(project) as front:
+    with new_project() as (project, model), ExitStack() as stack:
+        project.env |= vocabulary(project.home)
+        front = stack.enter_context(open_front(project))
         process = front.process if isinstance(front, Exec) else front.server.process
 
         def timed(batch):
@@ -43,7 +46,7 @@ def measure(open_front, inputs, dimensions, encoding):
 
         model.script(provider_reply(1, dimensions, encoding), provider_reply(inputs, dimensions, encoding))
         timed("to load the modules")
-        batch = [list(range(first, first + TOKENS)) for first in range(10_000, 10_000 + inputs)]
+        batch = [list((f"text number {number}. " * TOKENS).encode()[:TOKENS]) for number in range(inputs)]
         (cold, first), (warm, second) = timed(batch), timed(batch)
         if first != second or model.calls != 2:
             raise SystemExit("the second request was no faithful hit")

@@ -21,7 +21,9 @@ NO_PRICE_LIST = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 CLIENTS = {
     "litellm": Client("uv", "litellm==1.115.*", "$EXEC python $TASKS/use_litellm.py", env=NO_PRICE_LIST),
     "langchain": Client(
-        "uv", "langchain==1.7.* langchain-openai langchain-anthropic", "$EXEC python $TASKS/use_langchain.py"
+        "uv",
+        "langchain==1.7.* langchain-openai langchain-anthropic",
+        "export TIKTOKEN_CACHE_DIR=$HOME && $EXEC python $TASKS/use_langchain.py",
     ),
     "openai": Client("uv", "openai==3.77.*", "$EXEC python $TASKS/use_openai.py"),
     "openai-agents": Client("uv", "openai-agents==0.30.*", "$EXEC python $TASKS/use_agents.py"),

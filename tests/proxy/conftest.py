@@ -1,4 +1,5 @@
 import pytest
+from proxy.embedder import vocabulary
 from proxy.fronts import REAL_KEY, Exec, open_gate
 from proxy.wire import saying
 
@@ -7,6 +8,7 @@ from proxy.wire import saying
 def project(project, model):
     project.env |= {"ANTHROPIC_BASE_URL": model.origin, "OPENAI_API_KEY": REAL_KEY, "ANTHROPIC_API_KEY": REAL_KEY}
     project.env["GOOGLE_GEMINI_BASE_URL"] = model.origin
+    project.env |= vocabulary(project.home)
     model.default = lambda request: saying("reply ", str(model.calls))(request)
     return project
 

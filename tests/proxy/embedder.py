@@ -4,6 +4,7 @@ import json
 import random
 import struct
 from base64 import b64encode
+from hashlib import sha1
 
 from support.model_server import Response
 
@@ -12,6 +13,15 @@ def vector(given, dimensions=None, version="v1"):
     """float32 numbers, written with nine digits."""
     draw = random.Random(json.dumps([given, version], sort_keys=True))
     return [float(f"{value:.9g}") for value in as_float32([draw.gauss(0, 0.05) for _ in range(dimensions or 8)])]
+
+
+def vocabulary(folder):
+    """Writes a small one where tiktoken keeps cl100k_base: each byte, then `us` and `use`. Gives its variable."""
+    pieces = [*(bytes([byte]) for byte in range(256)), b"us", b"use"]
+    lines = (b"%s %d\n" % (b64encode(piece), rank) for rank, piece in enumerate(pieces))
+    name = sha1(b"https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken").hexdigest()
+    (folder / name).write_bytes(b"".join(lines))
+    return {"TIKTOKEN_CACHE_DIR": str(folder)}
 
 
 def packed(numbers):

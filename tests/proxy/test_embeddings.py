@@ -192,6 +192,25 @@ def test_secrets_are_masked_for_each_input_and_addresses_are_not(front, model):
     assert not any(text in entry for entry in front.stored() for text in (one, other, "ann@", "secret:"))
 
 
+def test_secret_in_a_list_of_tokens_is_masked(front, model):
+    (kind, one), (_, other) = tokens(1)[0], tokens(2)[0]
+    plain = list(b"use none")
+    first = post(front, [[257, *f" {one} \u00e9".encode()], plain])
+    assert first.headers["x-modelcache-masked"] == f"1 secret ({kind})"
+    assert verdict(post(front.again(), [257, *f" {other} \u00e9".encode()])) == "hit"
+    assert sent(model) == [[[257, *f" [secret:{kind}#1] \u00e9".encode()], plain]]
+
+
+def test_tokens_that_cannot_be_read_are_sent_only_on_request(project, model):
+    project.env["TIKTOKEN_CACHE_DIR"] = str(project.path)
+    with Exec(project) as front, open_gate(project) as gate:
+        for refused in (post(front, [1, 2]), post(gate, [1, 2])):
+            assert refused.status_code == 400 and "check_embedding_ctx_length=False" in refused.text
+        assert model.calls == 0 and post(gate, [1, 2], {"x-modelcache-send-secrets": "true"}).ok
+    with Exec(project, "--send-secrets") as front:
+        assert post(front, [1, 2]).ok
+
+
 def test_batch_that_cannot_be_split_goes_whole_and_masked(front, model):
     kind, secret = tokens()[0]
     responses = [post(front, ["a", "a", secret], late_chunking=True) for _ in range(2)]

@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 from modelcache.masking.conversation import Conversation
 from modelcache.masking.patterns import parse_pattern
 from modelcache.masking.secrets import SecretScanner
+from modelcache.proxy.links import has_link
+from modelcache.proxy.masked_fields import UnmaskableError
 from modelcache.proxy.masked_reply import Restorer
 from modelcache.proxy.masked_request import mask_body
+from modelcache.proxy.masker import Masker
 from support.fake_secrets import noise
 
 TOKEN, OTHER_TOKEN = ("glpat" + "-" + noise(20, seed=seed) for seed in (1, 2))
@@ -234,6 +237,92 @@ def test_a_placeholder_without_its_brackets_is_restored(size):
     stream = b"".join(restorer.add(event(DELTAS[0](0, text[at : at + size]))) for at in range(0, len(text), size))
     got = "".join(map(last_leaf, values_in(stream + restorer.end())))
     assert got == f"Use {TOKEN}, not secret:gitlab-token#12, or swordfish"
+
+
+def spanning(text, start, end, count=len):
+    return {start: count(text[: text.index("See")]), end: count(text)}
+
+
+def in_bytes(text):
+    return spanning(text, "startIndex", "endIndex", lambda part: len(part.encode()))
+
+
+def note(text):
+    return spanning(text, "start_index", "end_index")
+
+
+def in_document(text):
+    return {"document_index": 1, **spanning(text, "start_char_index", "end_char_index")}
+
+
+def candidate(*texts, **fields):
+    return {"candidates": [{"content": {"parts": [{"text": text} for text in texts]}, **fields}]}
+
+
+CITING = [
+    lambda text: [{"choices": [{"message": {"annotations": [{"url_citation": note(text)}], "content": text}}]}],
+    lambda text: [
+        DELTAS[0](0, text),
+        {"choices": [{"index": 0, "delta": {"annotations": [{"url_citation": note(text)}]}}]},
+    ],
+    lambda text: [DELTAS[4](1, text), {"output_index": 0, "content_index": 1, "annotation": {"index": len(text)}}],
+    lambda text: [{"part": {"annotations": [note(text)], "text": text}}],
+    lambda text: [{"response": {"output": [{"content": [{"annotations": [note(text)], "text": text}]}]}}],
+    lambda text: [candidate(text), candidate(citationMetadata={"citationSources": [in_bytes(text)]})],
+    lambda text: [
+        candidate(
+            "Hi.", text, groundingMetadata={"groundingSupports": [{"segment": {"partIndex": 1, **in_bytes(text)}}]}
+        )
+    ],
+    lambda text: [{"content": [{"type": "text", "text": "Hi", "citations": [in_document(text)]}]}],
+    lambda text: [{"type": "content_block_delta", "index": 0, "delta": {"citation": in_document(text)}}],
+]
+
+
+@pytest.mark.parametrize("events", CITING)
+def test_a_citation_moves_with_the_text_before_it(events):
+    documents = [
+        {"type": "document", "source": {"type": "text", "data": data}} for data in ("", f"é {MASKED}. See it.")
+    ]
+    restorer = Restorer(TABLE, chat(("user", documents)))
+    stream = restorer.add(b"".join(map(event, events(f"é {MASKED}. See it.")))) + restorer.end()
+    assert values_in(stream) == events(f"é {TEXT}. See it.")
+
+
+JWT = "eyJ" + noise(20) + ".eyJ" + noise(30) + "." + noise(43)
+JOB = {"ID_TOKEN": JWT + "a", "DEPLOY_TOKEN": noise(32), "AWS_SESSION_TOKEN": noise(90, seed=5)}
+LINKS = [
+    lambda url: chat(("user", [{"type": "image", "source": {"type": "url", "url": url}}])),
+    lambda url: chat(("user", [{"type": "document_url", "document_url": url}])),
+    lambda url: {"input": [{"role": "user", "content": [{"type": "input_file", "file_url": url}]}]},
+    lambda url: {"contents": [{"parts": [{"fileData": {"fileUri": url}}]}]},
+]
+
+
+@pytest.mark.parametrize("place", LINKS)
+def test_a_link_may_have_its_own_signature_and_no_other_secret(place):
+    masker, start = Masker(SecretScanner(JOB)), "https://files.test/a.png?"
+    signer = f"X-Amz-Credential=ASIA{noise(16).upper()}%2F2027&X-Amz-Security-Token={JOB['AWS_SESSION_TOKEN']}"
+    for query in ("", f"token={JWT}", f"sig={noise(44, seed=7)}", f"{signer}&X-Amz-Signature={'3fa9' * 16}"):
+        body = place(start + query)
+        assert masker.mask(body).body is body and has_link(body, json.dumps(body).encode())
+    for url in (*(f"{start}token={value}" for value in (TOKEN, *JOB.values())), "https://ci:swordfish@files.test/a"):
+        with pytest.raises(UnmaskableError):
+            masker.mask(place(url))
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_fetched"),
+    [
+        ({"tools": [{"urlContext": {}}]}, True),
+        ({"tools": [{"type": "web_fetch_20250910"}]}, True),
+        (chat(("assistant", [{"type": "tool_use", "name": "get", "input": {"url": "https://a.test"}}])), False),
+        (chat(("assistant", [{"text": "Hi", "annotations": [{"url": "https://a.test"}]}])), False),
+    ],
+)
+def test_a_url_counts_only_if_the_provider_fetches_it(fields, is_fetched):
+    body = {"system": "Read https://a.test", **fields}
+    assert has_link(body, json.dumps(body).encode()) == is_fetched
 
 
 def test_a_bare_name_that_the_request_had_stands_for_no_secret():

@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import openai
 import pytest
 from proxy import wire
 from proxy.fronts import Exec, both_protocols, key_of, open_gate, verdict
@@ -64,7 +65,7 @@ def test_secrets_can_be_sent_and_are_then_not_stored(project, model):
 
 def test_address_in_a_reply_is_stored_unless_the_request_may_have_given_it(running, model):
     model.default = saying("Ask kim@corp.com")
-    picture = [{"type": "image_url", "image_url": {"url": "https://ci.test/card.png"}}]
+    picture = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
     asked = question("Who?"), question("Who else?", user="Kim@corp.com"), question(picture)
     assert [running.has_entry(running.post("openai", body)) for body in asked] == [True, False, False]
 
@@ -103,7 +104,8 @@ def test_conversations_that_are_given_the_same_id_keep_their_own_values(front, m
 @pytest.mark.parametrize("past", [{"previous_response_id": "resp_0"}, {"conversation": "conv_0"}])
 def test_placeholder_of_an_unknown_turn_never_stands_for_a_new_value(running, model, past):
     model.script(saying("masked-email-1@corp.com"))
-    assert said(respond(running, input="To kim@corp.com", **past)) == "masked-email-1@corp.com"
+    refused = respond(running, input="To kim@corp.com", **past)
+    assert refused.status_code == 502 and "whose value is not known here" in refused.text
     assert "kim" not in model.requests[0].body["input"]
 
 
@@ -141,19 +143,85 @@ def test_choice_between_addresses_is_made_and_stored_in_placeholders(front, mode
     assert model.calls == 2 and b"kim" not in model.requests[0].raw
 
 
-def test_reply_with_a_placeholder_that_cannot_be_restored_is_not_stored(project, model):
+def test_reply_with_a_placeholder_that_cannot_be_restored_is_an_error(project, model):
     changed = ("[secret:gitlab-token#2]", r"\[secret:gitlab-token#1\]", "%5Bsecret%3Agitlab-token%231%5D")
     changed += ("[secret:gitlab-token]", "masked_email-1@corp.com")
     with Exec(project, "--quiet") as front:
         for text in changed:
             model.script(saying(text))
-            assert "which is no placeholder" in detail(front.post("openai", question(order("one"))))
+            refused = front.post("openai", question(order("one")))
+            assert (refused.status_code, refused.headers["x-should-retry"]) == (502, "true")
+            assert "whose value is not known here" in refused.text
         for number, text in enumerate(("Hi", "Secret:gitlab-token#1", "[secret:key#7]", "secret:key#8", "Bye")):
             model.script(saying(text))
             assert front.has_entry(
                 front.post("openai", question(f"{order('one')} {number} [secret:key#7] secret:key#8"))
             )
     assert "warning: 5 requests got no good reply" in front.stderr and front.code == 0
+
+
+def test_stream_with_a_placeholder_that_cannot_be_restored_ends_in_an_error(front, model):
+    model.script(saying("masked-em", "ail-2@corp.com"))
+    with pytest.raises(openai.APIError, match="whose value is not known here"):
+        list(front.sdk("openai").chat.completions.create(**question(order("one"), stream=True)))
+    assert not front.stored()
+
+
+def test_stored_reply_that_quotes_a_turn_of_another_command_is_not_served(running, model):
+    model.script(saying("Noted."))
+    model.default = saying("masked-email-1@corp.com")
+    name = respond(running, input="From dana@corp.com").json()["id"]
+    whole = respond(running, input="Who?", previous_response_id=name)
+    assert said(whole) == "dana@corp.com" and running.has_entry(whole)
+    assert respond(running.again(), input="Who?", previous_response_id=name).status_code == 502
+    model.script(Response({"output": [wire.output_message("masked-email-1@corp.com")]}))
+    assert running.request("GET", f"{running.urls['openai']}/responses/{name}").status_code == 502
+
+
+def test_citation_counts_the_text_that_the_client_gets(front, model):
+    def cited(text):
+        note = {
+            "type": "url_citation",
+            "url": "https://a.test",
+            "start_index": text.index("See"),
+            "end_index": len(text),
+        }
+        item = wire.output_message(text)
+        item["content"][0]["annotations"] = [note]
+        return item
+
+    model.script(wire.responding(cited(f"{MARKED}. See this")), saying("Bye"))
+    for job in ("one", "another"):
+        asked = {"role": "user", "content": order(job)}
+        (item,) = respond(front.again(), input=[asked]).json()["output"]
+        assert item == cited(f"{order(job)}. See this")
+        respond(front, input=[asked, item])
+    assert model.calls == 2 and model.requests[1].body["input"][1] == cited(f"{MARKED}. See this")
+
+
+def picture(url):
+    return question([{"type": "image_url", "image_url": {"url": url}}])
+
+
+def test_what_is_given_by_url_is_asked_about_each_time(front, model):
+    for _ in range(2):
+        assert verdict(front.again().post("openai", picture("https://ci.test/shot.png"))) == "uncacheable"
+    assert verdict(front.post("openai", question("Is https://ci.test/shot.png a good name?"))) == "new"
+    assert model.calls == 3
+
+
+def test_urls_can_be_recorded(project):
+    with Exec(project, "--record-urls") as front:
+        verdicts = [verdict(front.again().post("openai", picture("https://ci.test/shot.png"))) for _ in range(2)]
+    assert verdicts == ["new", "hit"]
+
+
+def test_url_goes_out_with_its_signature_and_never_with_a_credential(front, model):
+    refused = front.post("openai", picture(f"https://ci.test/shot.png?private_token=glpat-{noise(20)}"))
+    assert (refused.status_code, model.calls) == (400, 0)
+    assert "(gitlab-token)" in refused.text and "send-secrets" in refused.text and noise(20) not in refused.text
+    signed = picture(f"https://ci.test/shot.png?se=2030&sig={noise(44)}")
+    assert front.post("openai", signed).ok and model.requests[0].body == signed
 
 
 def test_miss_names_the_turn_and_the_flag_that_would_help(project):

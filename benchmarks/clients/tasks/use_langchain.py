@@ -1,3 +1,5 @@
+import os
+from base64 import b64encode
 from pathlib import Path
 
 import tiktoken
@@ -21,6 +23,8 @@ for model in (
 
 # It sends token arrays, and would download the vocabulary for them. Here each byte is a token.
 ranks = {bytes([byte]): byte for byte in range(256)}
+copy = Path(os.environ["TIKTOKEN_CACHE_DIR"], "9b5ad71b2ce5302211f9c61530b329a4922fc6a4")  # As a download leaves it.
+copy.write_bytes(b"".join(b"%s %d\n" % (b64encode(piece), rank) for piece, rank in ranks.items()))
 tiktoken.registry.ENCODINGS["cl100k_base"] = tiktoken.Encoding(
     "bytes", pat_str=r"\S+|\s+", mergeable_ranks=ranks, special_tokens={}
 )

@@ -14,6 +14,7 @@ from modelcache.gate.config import GateConfig
 # The gate's messages go to its clients, for whom these are no flags.
 _GATE_OPTIONS = {
     "model": "the name of a route",
+    "send_secrets": "the header x-modelcache-send-secrets: true",
     "timeout": "timeout in the gate's config",
     "model_version": "a label of your own as model_version, or in the header x-modelcache-model-version",
 }

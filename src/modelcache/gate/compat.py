@@ -58,7 +58,7 @@ class Compat:
                 heavy, token = partial(gate.threads.heavy, caller.namespace), self._reader.token(http.scope)
                 data = await heavy(self._reader.outgoing, request, data, token)
                 request, masked = await heavy(self._reader.masked, request, http.scope, self._maskers[caller.namespace])
-                if request.key != outcome.key:
+                if request.key != outcome.key or (masked and masked.has_past):
                     outcome = await gate.look_up(caller, request)
             if not outcome.hit:
                 if not (shared := await gate.flights.join(caller.namespace, request, outcome, _EFFORT)):

@@ -81,7 +81,7 @@ class CompatReader:
             return request, None
         if (masked := masker.mask(request.body)).is_changed:
             request = keyed(request._replace(body=masked.body), **without(request.context, "proxied"))
-        return request, masked
+        return masked.guarding(request), masked
 
     def token(self, scope: Scope) -> str:
         given = (value for name, value in scope["headers"] if name in TOKEN_HEADERS)

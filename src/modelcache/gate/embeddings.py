@@ -59,7 +59,7 @@ class Embeddings:
     def _look_up(self, caller: Caller, scope: Scope, data: bytes) -> tuple[Batch, Answering, Outcome]:
         gate, token = self._gate, self._reader.token(scope)
         incoming, context = self._reader.incoming(scope, data)
-        masking = Masking(gate.lookup_workers[caller.namespace], token, sends_secrets(scope))
+        masking = Masking(gate.lookup_workers[caller.namespace], token, gate.config.env, sends_secrets(scope))
         policy = Policy(gate.config.max_age)
         batch = read_batch(incoming._replace(query=""), self._reader.route_to, policy, masking, context)
         batch.api.refuse_detours()

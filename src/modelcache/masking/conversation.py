@@ -70,6 +70,13 @@ class Conversation(Placeholders):
 
         return marks.lenient_pattern().sub(value, text) if marks.traces_in(text) else text
 
+    def restored(self, text: str) -> str:
+        return self.put_back(text, lambda value, _: value)
+
+    def unknown_in(self, texts: Iterable[str]) -> set[str]:
+        """What starts like a placeholder in a reply's texts, and was neither given out nor in any turn as it is."""
+        return marks.traces_in(self.put_back("\0".join(texts), lambda *_: "\0")) - self._lookalikes
+
     def open_end(self, text: str) -> str:
         """The end of the text, if the next piece of a stream may make a placeholder of it."""
         starts, longest = self._starts

@@ -30,6 +30,7 @@ from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, 
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import NO_WEBSOCKET, HttpReply, hit_reply, refusal
 from modelcache.proxy.keying import Incoming, keyed, read_request
+from modelcache.proxy.masked_fields import UnmaskableError
 from modelcache.proxy.masker import Masked, Masker
 from modelcache.proxy.numbering import Attempt, Numbers
 from modelcache.proxy.paths import EMBEDDINGS, api_at, has_prompt, kind_of
@@ -52,6 +53,7 @@ class ExecFlags(NamedTuple):
     max_age: float | None
     refresh: bool
     record_sampled: bool
+    record_urls: bool
     model_version: str | None
     max_calls: int | None
     rpm: float | None
@@ -136,7 +138,9 @@ class Endpoint:
                     return self._embed(incoming._replace(api=address.provider), route, exchange)
                 if len(data) <= MAX_REQUEST_BYTES:
                     request, masked = self._read(incoming, route)
-                    return self._answer(request, exchange(request.key, masked))
+                    return self._answer(request, masked, exchange(request.key, masked))
+            except UnmaskableError as error:
+                return client.send(self._refuse(address, 400, str(error)))
             except UsageError as error:  # It can have no key.
                 why = str(error)
         try:
@@ -166,8 +170,11 @@ class Endpoint:
         return f"its key is not the one that `modelcache exec` gave the command in {names}"
 
     def _read(self, incoming: Incoming, route: Route) -> tuple[Request, Masked]:
-        note = None if self._flags.record_sampled else f"; {option('record_sampled')} would store it"
-        request = read_request(incoming, lambda model: route._replace(model=model), self._policy, note)
+        notes = (
+            None if getattr(self._flags, flag) else f"; {option(flag)} would store it"
+            for flag in ("record_sampled", "record_urls")
+        )
+        request = read_request(incoming, lambda model: route._replace(model=model), self._policy, *notes)
         masked = self._masker.mask(request.body)
         # A miss is compared with the request at the same position in the command's last run.
         request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
@@ -183,20 +190,19 @@ class Endpoint:
             check_nesting(text)
             if isinstance(body := json.loads(data), dict):
                 return (Masker(scanner, emails="send") if api_at(address) == EMBEDDINGS else self._masker).mask(body)
-        way_out = f"{option('send_secrets')} would send it as it is"
         if scanner and headers.get("content-encoding", "identity") != "identity":
-            raise UsageError(f"its body is compressed in a way that cannot be masked; use gzip or none, or {way_out}")
+            raise UnmaskableError("its body is compressed in a way that cannot be masked", "use gzip or none")
         if scanner and scanner.find(text):
-            raise UsageError(f"its body has a secret, and cannot be masked, being no JSON object; {way_out}")
+            raise UnmaskableError("its body has a secret, and cannot be masked", "send a JSON object")
         return None
 
-    def _answer(self, request: Request, client: Exchange) -> None:
+    def _answer(self, request: Request, masked: Masked, client: Exchange) -> None:
         uncacheable = request.policy.uncacheable
         attempt = None if uncacheable else Attempt(self._numbers.setdefault(request.key, Numbers()), client)
         if attempt and attempt.number > 1:
             request = keyed(request, **self._context, repeat=attempt.number)
         exchange = attempt.exchange() if attempt else client
-        request = with_clues(request)
+        request = with_clues(masked.guarding(request))
         outcome = explained(self._cache, request, self._cache.lookup([request])[0])
         if outcome.hit:
             self._turns.note(request, outcome)
@@ -217,7 +223,9 @@ class Endpoint:
         from modelcache.proxy.embeddings.answering import Answering
         from modelcache.proxy.embeddings.batch import Masking, read_batch
 
-        masking = Masking(self._scanner, self.upstreams.token, send_secrets=self._flags.send_secrets)
+        masking = Masking(
+            self._scanner, self.upstreams.token, self.upstreams.env, send_secrets=self._flags.send_secrets
+        )
         batch = read_batch(
             incoming, lambda model: route._replace(model=model), self._policy, masking, self._context, self._name
         )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from modelcache.base.contract import Schema
 from modelcache.base.errors import ModelcacheError
-from modelcache.base.jsontext import Json
 from modelcache.cache.outcome import Outcome
 from modelcache.masking.span import Span
 from modelcache.proxy.http_reply import HttpReply, failure
@@ -47,6 +46,6 @@ class Exchange(NamedTuple):
     # A part of the reply, with the masked values put back.
     restored: Callable[[Any], Any] = lambda value: value
     # Raises ContractError if a reply has something that was meant for a placeholder, and has no value to put back.
-    check_placeholders: Callable[[Json], None] = lambda _: None
+    check_placeholders: Callable[[Any], None] = lambda _: None
     # Whether one of these addresses in the reply may have come from the request.
     may_have_given: Callable[[list[str]], bool] = bool

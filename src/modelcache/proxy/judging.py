@@ -40,7 +40,6 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
         if private := why_private(said, exchange, is_reply=True):
             return Reply(None, uncacheable=private)
         reply = api.read_reply(request.body, value)
-        exchange.check_placeholders(said[0])
         for use in () if request.policy.uncacheable else api.schema_uses(request.body, value):
             _check(exchange, *use)
     except UsageError as error:

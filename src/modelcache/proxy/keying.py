@@ -19,6 +19,7 @@ from modelcache.protocols.apis.recording import STREAM, Recording, check_servabl
 from modelcache.protocols.apis.streams import split
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
+from modelcache.proxy.links import has_link
 
 # Limits on what an entry keeps about its request, to explain later misses.
 _LONGEST_NAME, _MAX_FIELDS = 200, 100
@@ -58,12 +59,16 @@ def parse_object(data: bytes) -> Json:
 
 
 def read_request(
-    incoming: Incoming, route_to: Callable[[str], Route], policy: Policy, sampled_note: str | None = ""
+    incoming: Incoming,
+    route_to: Callable[[str], Route],
+    policy: Policy,
+    sampled_note: str | None = "",
+    link_note: str | None = "",
 ) -> Request:
     """The request, still without its key. It raises UsageError if it can have none.
 
     `route_to` is given the model's name. `sampled_note` ends the reason why a sampled reply is not stored; with None,
-    such a reply is stored.
+    such a reply is stored. `link_note` does the same for a request that gives something by URL.
     """
     api = APIS[incoming.api]
     if not (body := parse_object(incoming.data)):
@@ -76,6 +81,8 @@ def read_request(
     why = api.why_stateful(body)
     if not why and sampled_note is not None and (why := why_sampled(body)):
         why += sampled_note
+    if not why and link_note is not None and has_link(body, incoming.data):
+        why = f"no key can cover what the provider finds at a URL, so the reply is not stored{link_note}"
     policy = policy._replace(uncacheable=why) if why else policy
     return Request(
         route, url, incoming.keyed_headers(), body, policy=policy, api=incoming.api, is_streamed=target.is_streamed

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json, text_at
+from modelcache.base.wording import option
 from modelcache.masking.span import compiled
 
 # Thoughts and summaries are signed or encrypted, and a provider refuses one that comes back changed. So the client
@@ -15,6 +17,13 @@ _BASE64_FIELDS = ("data", "url", "file_data", "result", "image", "blob")
 _BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{200,}+=*"
 # A string of a JSON text. The last one may lack its end, so that a search never starts again inside it.
 JSON_STRING = r'(?s)"[^"\\]*+(?:\\.[^"\\]*+)*("?)'
+
+
+class UnmaskableError(UsageError):
+    """The request may give a secret away, and so is not sent."""
+
+    def __init__(self, why: str, remedy: str) -> None:
+        super().__init__(f"{why}; {remedy}, or {option('send_secrets')} would send it as it is")
 
 
 def is_sealed(block: Json) -> bool:
@@ -35,6 +44,10 @@ def unsealed_texts(value: Any) -> Iterator[str]:
 def is_tool_data(block: Json, field: str) -> bool:
     """Whether the field holds a tool's arguments or result, in which no name has a meaning for the provider."""
     return field in _TOOL_DATA and "name" in block and isinstance(block[field], dict)
+
+
+def is_link(name: str, value: Any) -> bool:
+    return isinstance(value, str) and "://" in value[:20] and name.lower().endswith(("url", "uri", "file_data"))
 
 
 def is_base64(name: str, text: str) -> bool:

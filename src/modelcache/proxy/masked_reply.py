@@ -10,6 +10,7 @@ from modelcache.base.jsontext import Json, text_at
 from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation
 from modelcache.protocols.apis import streams
+from modelcache.proxy.citations import Citations
 from modelcache.proxy.masked_fields import ends_inside_string, is_sealed, is_tool_data
 
 # The fields whose pieces a client joins, when they are in a delta, a choice or a candidate.
@@ -56,10 +57,13 @@ class _Text:
 
 
 class Restorer:
-    """For one reply. `saw` is shown each object of the reply that is no tool's data, and may give it another ID."""
+    """For the reply to `body`. `saw` is shown each of its objects that is no tool's data, and may give it a new ID."""
 
-    def __init__(self, table: Conversation, saw: Callable[[Json], str] = lambda _: "") -> None:
+    def __init__(
+        self, table: Conversation, body: Json | None = None, saw: Callable[[Json], str] = lambda _: ""
+    ) -> None:
         self._table, self._saw = table, saw
+        self._citations = Citations(body or {}, lambda text: self._restored(text, []))
         self._texts: dict[_Place, _Text] = {}
         self._waiting: deque[_Event] = deque()
 
@@ -100,6 +104,7 @@ class Restorer:
         except ValueError:
             return
         if isinstance(event.value, dict | list):
+            event.is_changed = self._citations.move_for_client(event.value)
             self._walk(event, event.value, ())
 
     def _walk(self, event: _Event, holder: Json | list[Any], place: _Place) -> None:
@@ -156,7 +161,7 @@ def restored_data(value: Any, table: Conversation) -> Any:
         return {restored_data(name, table): restored_data(item, table) for name, item in value.items()}
     if isinstance(value, list):
         return [restored_data(item, table) for item in value]
-    return table.put_back(value, lambda original, _: original) if isinstance(value, str) else value
+    return table.restored(value) if isinstance(value, str) else value
 
 
 def _indexes(block: Json) -> tuple[tuple[str, int], ...]:

@@ -9,7 +9,8 @@ from modelcache.base.jsontext import Json, text_at
 from modelcache.masking.conversation import Conversation
 from modelcache.masking.span import compiled
 from modelcache.protocols.fields import folded
-from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text, is_sealed, is_tool_data
+from modelcache.proxy.citations import Citations
+from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text, is_link, is_sealed, is_tool_data
 
 # Fields with tools and schemas in them, which a model reads too.
 _SHAPES = (
@@ -49,6 +50,7 @@ def mask_body(body: Json, table: Conversation) -> Json:
         return body
     if strays := table.strays(jsontext.strings(masked)):
         masked = _Walk(lambda text, _name, _is_echo: table.sweep(text, strays)).body(masked)
+    Citations(masked, table.restored).move_for_provider()
     return body if masked == body else masked
 
 
@@ -143,4 +145,4 @@ def _is_unread(field: str, block: Json) -> bool:
         return block.get("type") != "text"
     if field == "name":
         return block.get("role") != "user"
-    return field == "id" or field.endswith(("_id", "Id")) or folded(field) in _UNREAD
+    return field == "id" or field.endswith(("_id", "Id")) or folded(field) in _UNREAD or is_link(field, block[field])

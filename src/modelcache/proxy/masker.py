@@ -5,19 +5,25 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError
 from modelcache.base.jsontext import Json, text_at
+from modelcache.base.reply import Reply
 from modelcache.base.units import plural
+from modelcache.base.wording import option
 from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation, Hidden
 from modelcache.masking.placeholders import EMAIL, SECRET, VOLATILE
 from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import Span
+from modelcache.protocols.apis.recording import STREAM
+from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import EVENT_STREAM, HttpReply, ascii_headers
+from modelcache.proxy.links import refuse_credentials
 from modelcache.proxy.masked_fields import unsealed_texts
 from modelcache.proxy.masked_reply import Restorer, restored_data
 from modelcache.proxy.masked_request import mask_body
@@ -54,11 +60,14 @@ class Masker:
         emails: str = "mask",
         is_shared: bool = False,
     ) -> None:
-        self._hides_private, self.is_idle = scanner is not None, not (scanner or patterns)
+        self._scanner, self.is_idle = scanner, not (scanner or patterns)
         self._empty = Conversation(scanner or _Blind({}), patterns, emails=emails if scanner else "send")
         self.pasts = Pasts(is_shared=is_shared)
 
     def mask(self, body: Json) -> "Masked":
+        """Raises UnmaskableError."""
+        if self._scanner:
+            refuse_credentials(body, self._scanner)
         known = self.pasts.get(past := past_of(body))
         table = (known or self._empty).fork()
         if past and not known:
@@ -70,18 +79,23 @@ class Masker:
             masked = masked | {"previous_response_id": self.pasts.untagged(previous)}
         if body.get("conversation") and table.originals:
             self.pasts.remember(past, table)
-        return Masked(body, masked, table, self.pasts, self._hides_private)
+        return Masked(body, masked, table, self.pasts, bool(self._scanner), has_past=bool(past) and not self.is_idle)
 
     def named_in(self, path: str) -> "Masked | None":
         """For a request that fetches an earlier reply by its ID."""
-        table = next(filter(None, map(self.pasts.get, path.split("/"))), None)
-        return Masked(_NO_BODY, _NO_BODY, table, self.pasts, self._hides_private) if table else None
+        if self.is_idle or not path.startswith("/responses/"):
+            return None
+        table = self.pasts.get(path.split("/")[2]) or self._empty
+        return Masked(_NO_BODY, _NO_BODY, table, self.pasts, bool(self._scanner), has_past=True)
 
 
 class Masked:
     """One request as it is keyed and sent, and the way back for its reply."""
 
-    def __init__(self, original: Json, body: Json, table: Conversation, pasts: Pasts, hides_private: bool) -> None:
+    def __init__(
+        self, original: Json, body: Json, table: Conversation, pasts: Pasts, hides_private: bool, *, has_past: bool
+    ) -> None:
+        self.has_past = has_past
         self.body, self.is_changed, self.hidden = body, body is not original, table.hidden()
         self._original, self._table, self._pasts, self._hides_private = original, table, pasts, hides_private
 
@@ -97,15 +111,28 @@ class Masked:
             may_have_given=self._may_have_given,
         )
 
-    def _check_placeholders(self, reply: Json) -> None:
-        if not (self.hidden or (self._hides_private and past_of(self.body))):
+    def guarding(self, request: Request) -> Request:
+        """A stored reply may quote an earlier turn whose values this process has not seen."""
+
+        def recheck(reply: Reply) -> None:
+            assert request.recheck
+            request.recheck(reply)
+            self._check_placeholders(jsontext.without(reply.value, STREAM))
+
+        return request._replace(recheck=recheck) if self.has_past else request
+
+    def _check_placeholders(self, reply: Any) -> None:
+        if not (self.hidden or self.has_past):
             return
-        said = self._table.put_back("\0".join(unsealed_texts(reply)), lambda *_: "\0")
-        if traces := marks.traces_in(said):
-            traces -= marks.traces_in("\0".join(jsontext.strings(self._original)))
+        said = [*unsealed_texts(reply)]
+        if traces := self._table.unknown_in(said):
+            traces -= marks.traces_in("\0".join(unsealed_texts(self._original)))
         sent = "\0".join(jsontext.strings(self.body))
-        if changed := min(traces, default="") or marks.mistranslated_address([said], sent):
-            raise ContractError(f"it has {changed[:100]}, which is no placeholder of the request, and so stays in it")
+        if changed := min(traces, default="") or marks.mistranslated_address(said, sent):
+            raise ContractError(
+                f"the reply has {changed[:100]}, a placeholder whose value is not known here; ask again with every "
+                f"turn in the request, or with {option('send_secrets')}"
+            )
 
     def _may_have_given(self, addresses: list[str]) -> bool:
         """Each address ends at its @."""
@@ -143,7 +170,7 @@ class Masked:
         return restoring
 
     def _restorer(self) -> Restorer:
-        return Restorer(self._table, partial(self._pasts.note, self._table))
+        return Restorer(self._table, self.body, partial(self._pasts.note, self._table))
 
 
 def counted(hidden: Iterable[Hidden]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from modelcache.base import jsontext
-from modelcache.base.errors import ModelcacheError, UnansweredError, UsageError
+from modelcache.base.errors import ContractError, ModelcacheError, UnansweredError, UsageError
 from modelcache.base.reply import Reply, Tariff
 from modelcache.base.units import plural
 from modelcache.base.wording import option
@@ -112,7 +112,10 @@ class Proxy:
                     relay.read(got, guard, started + seconds)
                 finally:
                     _bill(cache, relay, guard, time.monotonic() - started)
+            if relay.status == 200:  # A placeholder would pass for an answer, so the client gets an error.
+                relay.exchange.check_placeholders(relay.said)
         except ModelcacheError as error:
+            error.retryable |= isinstance(error, ContractError)  # The next reply may well be sound.
             relay.broken_by = error
             return error
         try:

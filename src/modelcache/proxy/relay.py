@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ModelcacheError
@@ -45,6 +46,8 @@ def passed_headers(stream: Stream, guard: KeyGuard, *, is_cached: bool = True) -
 class Relay:
     def __init__(self, request: Request, miss: Outcome, exchange: Exchange) -> None:
         self.status = 0
+        # The reply as JSON, as far as it came, once `cost` has read it.
+        self.said: Any = None
         self.broken_by: ModelcacheError | None = None
         self.request, self._miss, self.exchange = request, miss, exchange
         self._api = APIS[request.api or request.route.protocol]
@@ -85,6 +88,7 @@ class Relay:
         if not self._has_begun:
             with suppress(ValueError):
                 said = jsontext.loads(self._end.decode(), strict=False)
+        self.said = said
         return self._api.with_usage(None, said) if isinstance(said, dict) else Reply(None)
 
     def is_forgotten(self) -> bool:

@@ -64,6 +64,10 @@ class EmbeddingApi(ABC):
         """A reply with these items, each as its other fields and its vector's JSON, and these further fields."""
 
 
+def is_tokens(value: Any) -> bool:
+    return isinstance(value, list) and set(map(type, value)) == {int}
+
+
 def object_with(fields: Json, name: str, value: Iterable[bytes]) -> list[bytes]:
     """A JSON object in pieces, with a last field whose value is JSON already."""
     return [jsontext.dumps({**fields, name: 0}).encode()[:-2], *value, b"}"]

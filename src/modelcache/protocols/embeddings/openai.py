@@ -7,7 +7,7 @@ from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json, list_at, text_at, without
 from modelcache.base.urls import add_path
 from modelcache.protocols import fields, openai
-from modelcache.protocols.embeddings.api import EmbeddingApi, list_of, object_with
+from modelcache.protocols.embeddings.api import EmbeddingApi, is_tokens, list_of, object_with
 from modelcache.protocols.route import Route
 
 _ENCODING = "encoding_format"
@@ -20,7 +20,7 @@ class Embeddings(EmbeddingApi):
         given: Any = body.get("input")
         if given in (None, []):
             raise UsageError('the request has no "input"')
-        self._is_single = not isinstance(given, list) or _is_tokens(given)
+        self._is_single = not isinstance(given, list) or is_tokens(given)
         self.model, self.inputs = text_at(body, "model"), [given] if self._is_single else given
         # A server with one model needs no name for it.
         self.shared = without(body, "input", "model") if self.model else without(body, "input")
@@ -29,7 +29,7 @@ class Embeddings(EmbeddingApi):
             self.why_whole = f"{_ENCODING} is neither float nor base64"
         elif body.get("late_chunking"):  # Jina's.
             self.why_whole = "with late_chunking, each vector depends on the other inputs"
-        elif not (all(isinstance(each, str) for each in self.inputs) or all(map(_is_tokens, self.inputs))):
+        elif not (all(isinstance(each, str) for each in self.inputs) or all(map(is_tokens, self.inputs))):
             self.why_whole = "the inputs are not all texts, or all lists of tokens"
 
     @staticmethod
@@ -73,7 +73,3 @@ class Embeddings(EmbeddingApi):
             for index, (others, vector) in enumerate(items)
         )
         return object_with({"object": "list", **rest}, "data", list_of(data))
-
-
-def _is_tokens(value: Any) -> bool:
-    return isinstance(value, list) and set(map(type, value)) == {int}

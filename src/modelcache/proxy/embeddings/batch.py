@@ -15,9 +15,10 @@ from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner
 from modelcache.protocols.apis.api import OPAQUE_FIELDS
 from modelcache.protocols.embeddings import load_embedding_api, replies
-from modelcache.protocols.embeddings.api import EmbeddingApi
+from modelcache.protocols.embeddings.api import EmbeddingApi, is_tokens
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
+from modelcache.proxy.embeddings.tokens import masked_tokens
 from modelcache.proxy.keying import Destination, Incoming, destination_of, parse_object, setting_parts
 
 # Five times what OpenAI takes. Without a limit, a small request of duplicates could ask for gigabytes.
@@ -41,12 +42,16 @@ class Masking(NamedTuple):
     scanner: SecretScanner
     # The client's own token, which is masked even with `send_secrets`.
     token: str
+    env: Mapping[str, str]
     send_secrets: bool = False
 
     def apply(self, given: Any, hidden: set[Hidden]) -> Any:
         """Placeholders are numbered within one input, so that its key does not depend on its neighbours."""
         placeholders = Conversation(self.scanner, emails="send")
-        masked = self._masked(given, placeholders)
+        if is_tokens(given) and not self.send_secrets:
+            masked = masked_tokens(given, partial(self._masked, placeholders=placeholders), self.env)
+        else:
+            masked = self._masked(given, placeholders)
         hidden |= placeholders.hidden()
         return masked
 
@@ -57,7 +62,7 @@ class Masking(NamedTuple):
                 for name, item in value.items()
             }
         if isinstance(value, list):
-            return value if set(map(type, value)) == {int} else [self._masked(item, placeholders) for item in value]
+            return value if is_tokens(value) else [self._masked(item, placeholders) for item in value]
         if not isinstance(value, str):
             return value
         hidden = self.token and self.token in value and placeholders.hide(self.token, SECRET, "modelcache-token", "")
