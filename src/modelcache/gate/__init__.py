@@ -1,1 +1,1 @@
-"""The gate: one cache behind HTTP, and the backend through which `run` uses it."""
+"""The gate: one cache behind HTTP, for many jobs."""

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from modelcache.base.errors import ModelcacheError
 from modelcache.gate.api import Api, json_response
-from modelcache.gate.compat import Compat
+from modelcache.gate.compat import Conversations
 from modelcache.gate.embeddings import Embeddings
 from modelcache.gate.service import Gate
 from modelcache.protocols.apis import APIS
@@ -44,7 +44,7 @@ class App:
         self._gate, api = gate, Api(gate)
         posted = {"/call": api.call, "/lookup": api.lookup}
         for name, served in APIS.items():
-            respond = Compat(gate, name).respond
+            respond = Conversations(gate, name).respond
             posted |= {SDKS[served.provider].base_path + path: respond for path in served.paths}
         for provider, served_paths in EMBEDDING_PATHS.items():
             respond = Embeddings(gate, provider).respond

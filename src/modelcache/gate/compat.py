@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
 
 from modelcache.base.contract import Schema
 from modelcache.base.errors import ModelcacheError, QuotaError, UsageError
@@ -24,7 +26,7 @@ from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import JSON, HttpReply, failure, hit_reply, refusal, with_verdict
-from modelcache.proxy.masker import Masked, Masker
+from modelcache.proxy.masker import Masker
 from modelcache.proxy.misses import Proxy
 from modelcache.proxy.pasts import past_of
 from modelcache.proxy.recovery import Turns
@@ -34,51 +36,31 @@ _REMEMBERED_BYTES = 64_000_000
 _EFFORT = Effort(takes_any_reply=True)
 
 
-class Compat:
+class Compat(ABC):
     """Serves one API."""
 
     def __init__(self, gate: Gate, api: str) -> None:
         self._gate, self._protocol, config = gate, APIS[api].provider, gate.config
         self._reader = CompatReader(config, api)
-        config.route_ids.update(each.route_id for each in self._reader.destinations.values())
         self._turns = {namespace: Turns(_REMEMBERED_BYTES // len(gate.caches)) for namespace in gate.caches}
-        self._maskers = {name: Masker(workers, is_shared=True) for name, workers in gate.lookup_workers.items()}
         self._proxy = Proxy(config.env, timeout=config.timeout, connections=config.max_misses)
 
     async def respond(self, http: HttpRequest) -> Response:
-        gate, masked = self._gate, None
         try:
-            caller = authenticate(http, gate.config)
-            data = await gate.bodies.read(http, caller.namespace)
-            is_small = len(data) <= SMALL_BYTES
-            request = await gate.threads.heavy(caller.namespace, self._reader.read, http.scope, data, on_loop=is_small)
-            # Most requests have nothing to mask, and one that has an entry as it is need not be searched.
-            outcome = await gate.look_up(caller, request)
-            if not outcome.hit or past_of(request.body):
-                heavy, token = partial(gate.threads.heavy, caller.namespace), self._reader.token(http.scope)
-                data = await heavy(self._reader.outgoing, request, data, token)
-                request, masked = await heavy(self._reader.masked, request, http.scope, self._maskers[caller.namespace])
-                if request.key != outcome.key or (masked and masked.has_past):
-                    outcome = await gate.look_up(caller, request)
-            if not outcome.hit:
-                if not (shared := await gate.flights.join(caller.namespace, request, outcome, _EFFORT)):
-                    return await self._fill(caller, request, outcome, masked, data, token)
-                outcome = shared
+            caller = authenticate(http, self._gate.config)
+            return await self._answer(caller, http.scope, await self._gate.bodies.read(http, caller.namespace))
         except ModelcacheError as error:
-            return as_response(gate_refusal(self._protocol, error))
-        gate.count(caller, outcome)
-        if outcome.error:
-            reply = with_verdict(gate_failure(self._protocol, outcome.error), outcome)
-        else:
-            self._turns[caller.namespace].note(request, outcome)
-            reply = hit_reply(request, outcome)
-        if masked and masked.hidden:
-            is_small = len(reply.body or b"") <= SMALL_BYTES
-            reply = await gate.threads.heavy(caller.namespace, masked.reply, reply, on_loop=is_small)
-        return as_response(reply)
+            return as_response(_refusal(self._protocol, error))
 
-    async def _fill(
-        self, caller: Caller, request: Request, miss: Outcome, masked: Masked | None, data: bytes, token: str
+    @abstractmethod
+    async def _answer(self, caller: Caller, scope: Scope, data: bytes) -> Response: ...
+
+    async def _join(self, caller: Caller, request: Request, found: Outcome) -> Outcome | None:
+        """A hit, or the outcome of an identical request's call. None if this one needs its own."""
+        return found if found.hit else await self._gate.flights.join(caller.namespace, request, found, _EFFORT)
+
+    async def _call(
+        self, caller: Caller, request: Request, fill: Callable[[Exchange], Outcome], data: bytes = b"", token: str = ""
     ) -> Response:
         """The call runs on a thread, which sends the parts of its reply to the event loop."""
         gate, workers, loop = self._gate, self._gate.miss_workers[caller.namespace], asyncio.get_running_loop()
@@ -114,9 +96,7 @@ class Compat:
             turns=self._turns[caller.namespace],
             failure=gate_failure,
         )
-        exchange = masked.exchange(exchange) if masked else exchange
-        fill = partial(self._proxy.fill, gate.caches[caller.namespace], request, miss, exchange, gate.lock_wait)
-        flight = gate.flights.lead(caller.namespace, request, _EFFORT, fill)
+        flight = gate.flights.lead(caller.namespace, request, _EFFORT, partial(fill, exchange))
         # Should a bug end the thread early, the client must not wait for ever.
         flight.add_done_callback(lambda _: parts.put_nowait(None))
         if not isinstance(reply := await parts.get(), HttpReply):
@@ -127,17 +107,53 @@ class Compat:
         return StreamingResponse(pieces(), reply.status, {**reply.headers, "x-accel-buffering": "no"})
 
 
+class Conversations(Compat):
+    """Serves one of `APIS`."""
+
+    def __init__(self, gate: Gate, api: str) -> None:
+        super().__init__(gate, api)
+        gate.config.route_ids.update(each.route_id for each in self._reader.destinations.values())
+        self._maskers = {name: Masker(workers, is_shared=True) for name, workers in gate.lookup_workers.items()}
+
+    async def _answer(self, caller: Caller, scope: Scope, data: bytes) -> Response:
+        gate, heavy, masked, token = self._gate, partial(self._gate.threads.heavy, caller.namespace), None, ""
+        request = await heavy(self._reader.read, scope, data, on_loop=len(data) <= SMALL_BYTES)
+        # Most requests have nothing to mask, and one that has an entry as it is need not be searched.
+        found = await gate.look_up(caller, request)
+        if not found.hit or past_of(request.body):
+            data = await heavy(self._reader.outgoing, request, data, token := self._reader.token(scope))
+            request, masked = await heavy(self._reader.masked, request, scope, self._maskers[caller.namespace])
+            if request.key != found.key or (masked and masked.has_past):
+                found = await gate.look_up(caller, request)
+
+        def fill(exchange: Exchange) -> Outcome:
+            exchange = masked.exchange(exchange) if masked else exchange
+            return self._proxy.fill(gate.caches[caller.namespace], request, found, exchange, gate.lock_wait)
+
+        if not (outcome := await self._join(caller, request, found)):
+            return await self._call(caller, request, fill, data, token)
+        gate.count(caller, outcome)
+        if outcome.error:
+            reply = with_verdict(gate_failure(self._protocol, outcome.error), outcome)
+        else:
+            self._turns[caller.namespace].note(request, outcome)
+            reply = hit_reply(request, outcome)
+        if masked and masked.hidden:
+            reply = await heavy(masked.reply, reply, on_loop=len(reply.body or b"") <= SMALL_BYTES)
+        return as_response(reply)
+
+
 def as_response(reply: HttpReply) -> Response:
     return Response(reply.body, reply.status, reply.headers)
 
 
-def gate_refusal(protocol: str, error: ModelcacheError) -> HttpReply:
+def _refusal(protocol: str, error: ModelcacheError) -> HttpReply:
     return refusal(protocol, status_of(error), str(error), retry=error.retryable)
 
 
 def gate_failure(protocol: str, error: ModelcacheError) -> HttpReply:
     if isinstance(error, BusyError | QuotaError):
-        return gate_refusal(protocol, error)
+        return _refusal(protocol, error)
     if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
         return refusal(protocol, 502, f"{error} where the gate runs")
     return failure(protocol, error)

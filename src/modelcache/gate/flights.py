@@ -16,8 +16,6 @@ from modelcache.proxy.http_reply import UpstreamError
 from modelcache.run.via_gate.messages import BusyError, is_joinable
 
 _MAX_WAITING = 10_000
-# A provider refuses with these what is wrong with the body, its unkeyed fields included.
-_BAD_BODY = (400, 413, 422)
 
 
 class Effort(NamedTuple):
@@ -101,7 +99,7 @@ def _is_shared(error: ModelcacheError, flight: _Flight, request: Request, effort
         isinstance(error, ReplyError) and effort.takes_any_reply
     ):
         return False
-    if isinstance(error, UpstreamError) and error.http_reply.status in _BAD_BODY:
+    if isinstance(error, UpstreamError) and error.blames_body:
         return request.body == flight.request.body
     if isinstance(error, UnreachableError):
         return effort.retries <= flight.effort.retries

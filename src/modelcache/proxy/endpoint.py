@@ -28,7 +28,7 @@ from modelcache.protocols.route import Route
 from modelcache.proxy.differences import explained, with_clues
 from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, keyed_headers, passed_on_url
 from modelcache.proxy.exchange import Exchange, Part
-from modelcache.proxy.http_reply import NO_WEBSOCKET, HttpReply, hit_reply, refusal
+from modelcache.proxy.http_reply import NO_WEBSOCKET, hit_reply, refusal
 from modelcache.proxy.keying import Incoming, keyed, read_request
 from modelcache.proxy.masked_fields import UnmaskableError
 from modelcache.proxy.masker import Masked, Masker
@@ -73,6 +73,21 @@ class Client(NamedTuple):
     backlog: Callable[[], int]
 
 
+class _Arrival(NamedTuple):
+    """A request that has been let in, as it would be forwarded."""
+
+    method: str
+    address: Address
+    route: Route
+    headers: Mapping[str, str]
+    # Unread, unless it has a prompt.
+    body: bytes | Upload
+    client: Client
+
+    def route_to(self, model: str) -> Route:
+        return self.route._replace(model=model)
+
+
 class Endpoint:
     def __init__(self, words: Sequence[str], flags: ExecFlags, settings: Settings, cache: Cache) -> None:
         self.upstreams, self.summary = Upstreams(settings.env), Summary()
@@ -95,65 +110,67 @@ class Endpoint:
         """Answer a hit at once, and anything else from a thread of its own. Header names are in lower case."""
         if "websocket" in headers.get("upgrade", "").lower():
             return client.send(refusal(address.provider, 426, NO_WEBSOCKET))
-        route, token = self.upstreams.route(address, headers), self.upstreams.token
-        forwarded, api, why = forwarded_headers(headers, token), "", f"{kind_of(address)} is not cached"
-        if route and method == "POST" and (api := api_at(address)):
-            why = f"the request is over {format_size(MAX_REQUEST_BYTES)}"
-        elif not route and SDKS[address.provider].shares_keys:
-            route, own_key = self.upstreams.as_stranger(address, headers)
-            forwarded, why = forwarded | own_key, self._wrong_key(address)
+        route, forwarded = self.upstreams.route(address, headers), forwarded_headers(headers, self.upstreams.token)
+        api = api_at(address) if method == "POST" else ""
+        why = f"the request is over {format_size(MAX_REQUEST_BYTES)}" if api else f"{kind_of(address)} is not cached"
         if not route:
-            return client.send(self._refuse(address, 401, self._wrong_key(address)))
+            names = " or ".join(self.upstreams.key_variables(address.provider))
+            api, why = "", f"its key is not the one that `modelcache exec` gave the command in {names}"
+            if not SDKS[address.provider].shares_keys:
+                return self._refuse(address, client, 401, why)
+            route, own_key = self.upstreams.as_stranger(address, headers)
+            forwarded |= own_key
         if not address.path:
             why = f"no such path; use the URL in {SDKS[address.provider].url_variables[0]}"
-            return client.send(self._refuse(address, 404, why))
-        is_masked = method == "POST" and not self._masker.is_idle and has_prompt(address)
-        data = body.whole(math.inf if is_masked or api == EMBEDDINGS else MAX_REQUEST_BYTES if api else 0)
+            return self._refuse(address, client, 404, why)
+        data = body.whole(
+            math.inf if self._masks(method, address) or api == EMBEDDINGS else MAX_REQUEST_BYTES * bool(api)
+        )
         if data is not None:
             data, forwarded = inflated(data, forwarded)
+        arrival = _Arrival(method, address, route, forwarded, body if data is None else data, client)
+        try:
+            return self._serve(arrival, api, why)
+        except UnmaskableError as error:
+            return self._refuse(address, client, 400, str(error))
 
-        def exchange(request: str, masked: Masked | None = None) -> Exchange:
-            ended = self.summary.arrival(request, is_retry=headers.get(_RETRY_HEADER, "0") != "0")
-            plain = Exchange(
-                method,
-                forwarded,
-                body if data is None else data,
-                token,
-                *client,
-                spend=self.budget.spend,
-                check=_check,
-                find_secrets=self._scanner.find,
-                ended=ended,
-                turns=self._turns,
-            )
-            if not masked:
-                return plain
-            self.summary.masked(masked.hidden)
-            return masked.exchange(plain)
-
-        if api and data is not None:
-            incoming = Incoming(api, address.path, address.query, keyed_headers(forwarded), data)
+    def _serve(self, arrival: _Arrival, api: str, why: str) -> None:
+        """Through the cache if it can be. Otherwise it is passed on, for the reason `why` unless another turns up."""
+        address, data = arrival.address, arrival.body
+        if api and isinstance(data, bytes) and (api == EMBEDDINGS or len(data) <= MAX_REQUEST_BYTES):
+            incoming = Incoming(api, address.path, address.query, keyed_headers(arrival.headers), data)
             try:
-                if api == EMBEDDINGS:
-                    return self._embed(incoming._replace(api=address.provider), route, exchange)
-                if len(data) <= MAX_REQUEST_BYTES:
-                    request, masked = self._read(incoming, route)
-                    return self._answer(request, masked, exchange(request.key, masked))
-            except UnmaskableError as error:
-                return client.send(self._refuse(address, 400, str(error)))
+                return (self._embed if api == EMBEDDINGS else self._answer)(arrival, incoming)
+            except UnmaskableError:
+                raise
             except UsageError as error:  # It can have no key.
                 why = str(error)
-        try:
-            hidden = self._mask_uncached(address, forwarded, data) if is_masked and data else None
-        except UsageError as error:
-            return client.send(self._refuse(address, 400, str(error)))
-        policy, miss = self._policy._replace(uncacheable=why), Outcome("", self._name, "", Miss("uncacheable", why))
-        url = passed_on_url(route, address._replace(path=self._masker.pasts.untagged(address.path)))
-        request = Request(route, url, {}, {}, policy=policy)
-        passing = exchange(f"{method} {request.url}", hidden or self._masker.named_in(address.path))
-        return self._start(
-            lambda: self._proxy.pass_on(self._cache, request, miss, passing), passing, miss, awaited=False
+        url = passed_on_url(arrival.route, address._replace(path=self._masker.pasts.untagged(address.path)))
+        request = Request(arrival.route, url, {}, {}, policy=self._policy._replace(uncacheable=why))
+        miss = Outcome("", self._name, "", Miss("uncacheable", why))
+        exchange = self._exchange(
+            arrival, f"{arrival.method} {url}", self._mask_uncached(arrival) or self._masker.named_in(address.path)
         )
+        return self._start(lambda: self._proxy.pass_on(self._cache, request, miss, exchange), exchange, miss)
+
+    def _exchange(self, arrival: _Arrival, name: str, masked: Masked | None = None) -> Exchange:
+        """From here on the request is counted. Its retry has the same `name`."""
+        exchange = Exchange(
+            arrival.method,
+            arrival.headers,
+            arrival.body,
+            self.upstreams.token,
+            *arrival.client,
+            spend=self.budget.spend,
+            check=_check,
+            find_secrets=self._scanner.find,
+            ended=self.summary.arrival(name, is_retry=arrival.headers.get(_RETRY_HEADER, "0") != "0"),
+            turns=self._turns,
+        )
+        if not masked:
+            return exchange
+        self.summary.masked(masked.hidden)
+        return masked.exchange(exchange)
 
     @cached_property
     def _proxy(self) -> "Proxy":
@@ -161,30 +178,18 @@ class Endpoint:
 
         return Proxy(self.upstreams.env, timeout=self._flags.timeout, connections=_CONNECTIONS, stands_in=True)
 
-    def _refuse(self, address: Address, status: int, why: str) -> HttpReply:
+    def _refuse(self, address: Address, client: Client, status: int, why: str) -> None:
         self.summary.refused(why)
-        return refusal(address.provider, status, f"the request was refused: {why}")
+        client.send(refusal(address.provider, status, f"the request was refused: {why}"))
 
-    def _wrong_key(self, address: Address) -> str:
-        names = " or ".join(self.upstreams.key_variables(address.provider))
-        return f"its key is not the one that `modelcache exec` gave the command in {names}"
+    def _masks(self, method: str, address: Address) -> bool:
+        return method == "POST" and not self._masker.is_idle and has_prompt(address)
 
-    def _read(self, incoming: Incoming, route: Route) -> tuple[Request, Masked]:
-        notes = (
-            None if getattr(self._flags, flag) else f"; {option(flag)} would store it"
-            for flag in ("record_sampled", "record_urls")
-        )
-        request = read_request(incoming, lambda model: route._replace(model=model), self._policy, *notes)
-        masked = self._masker.mask(request.body)
-        # A miss is compared with the request at the same position in the command's last run.
-        request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
-        return keyed(request, **self._context), masked
-
-    def _mask_uncached(self, address: Address, headers: Mapping[str, str], data: bytes) -> Masked | None:
-        """JSON that is too loose to have a key may still be good enough for the provider.
-
-        Raises UsageError for a body that cannot be masked, and so might give a secret away.
-        """
+    def _mask_uncached(self, arrival: _Arrival) -> Masked | None:
+        """JSON that is too loose to have a key may still be good enough for the provider."""
+        method, address, _, headers, data, _ = arrival
+        if not (self._masks(method, address) and data and isinstance(data, bytes)):
+            return None
         scanner, text = None if self._flags.send_secrets else self._scanner, data.decode("utf-8-sig", "replace")
         with suppress(ValueError):
             check_nesting(text)
@@ -196,8 +201,18 @@ class Endpoint:
             raise UnmaskableError("its body has a secret, and cannot be masked", "send a JSON object")
         return None
 
-    def _answer(self, request: Request, masked: Masked, client: Exchange) -> None:
-        uncacheable = request.policy.uncacheable
+    def _answer(self, arrival: _Arrival, incoming: Incoming) -> None:
+        """Like `_embed`, it raises UsageError, before anything is counted or sent, if the request can have no key."""
+        notes = (
+            None if getattr(self._flags, flag) else f"; {option(flag)} would store it"
+            for flag in ("record_sampled", "record_urls")
+        )
+        request = read_request(incoming, arrival.route_to, self._policy, *notes)
+        masked = self._masker.mask(request.body)
+        # A miss is compared with the request at the same position in the command's last run.
+        request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
+        request = keyed(request, **self._context)
+        client, uncacheable = self._exchange(arrival, request.key, masked), request.policy.uncacheable
         attempt = None if uncacheable else Attempt(self._numbers.setdefault(request.key, Numbers()), client)
         if attempt and attempt.number > 1:
             request = keyed(request, **self._context, repeat=attempt.number)
@@ -211,34 +226,28 @@ class Endpoint:
         # The attempt that the client gave up on still holds the lock, and waiting for it would fail its retry too.
         # Any other holder gets half of the time, which leaves the rest for a call.
         wait = None if attempt and attempt.is_retry else self._flags.timeout / 2
-        return self._start(
-            lambda: self._proxy.fill(self._cache, request, outcome, exchange, wait),
-            client,
-            outcome,
-            awaited=not uncacheable,
-        )
+        return self._start(lambda: self._proxy.fill(self._cache, request, outcome, exchange, wait), client, outcome)
 
-    def _embed(self, incoming: Incoming, route: Route, exchange: Callable[[str], Exchange]) -> None:
-        """Raises UsageError, before anything is counted or sent, for a request that has no inputs."""
+    def _embed(self, arrival: _Arrival, incoming: Incoming) -> None:
         from modelcache.proxy.embeddings.answering import Answering
         from modelcache.proxy.embeddings.batch import Masking, read_batch
 
         masking = Masking(
             self._scanner, self.upstreams.token, self.upstreams.env, send_secrets=self._flags.send_secrets
         )
-        batch = read_batch(
-            incoming, lambda model: route._replace(model=model), self._policy, masking, self._context, self._name
-        )
+        incoming = incoming._replace(api=arrival.address.provider)
+        batch = read_batch(incoming, arrival.route_to, self._policy, masking, self._context, self._name)
         self.summary.masked(batch.hidden)
-        answering, client = Answering(batch, self._cache, self.summary.embeddings), exchange(batch.whole.key)
+        answering, client = (
+            Answering(batch, self._cache, self.summary.embeddings),
+            self._exchange(arrival, batch.whole.key),
+        )
         if (outcome := answering.look_up()).hit:
             client.ended(outcome)
             return client.send(answering.hit_reply(outcome))
-        wait, awaited = self._flags.timeout / 2, not batch.whole.policy.uncacheable
-        return self._start(lambda: answering.fill(self._proxy, client, wait), client, outcome, awaited=awaited)
+        return self._start(lambda: answering.fill(self._proxy, client, self._flags.timeout / 2), client, outcome)
 
-    def _start(self, work: Callable[[], object], client: Exchange, miss: Outcome, *, awaited: bool) -> None:
-        """With `awaited`, `exec` waits for `work` after the command has ended, since its reply may be stored."""
+    def _start(self, work: Callable[[], object], client: Exchange, miss: Outcome) -> None:
         # This outcome stands only if `work` does not get to report the real one.
         client.ended(miss._replace(error=CallError("the command ended before the reply did")))
 
@@ -252,7 +261,7 @@ class Endpoint:
                 self.in_flight.discard(thread)
 
         thread = threading.Thread(target=run, daemon=True)
-        if awaited:
+        if not (miss.miss and miss.miss.reason == "uncacheable"):
             self.in_flight.add(thread)
         try:
             thread.start()

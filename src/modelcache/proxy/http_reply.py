@@ -36,6 +36,8 @@ class UpstreamError(CallError):
     def __init__(self, reply: HttpReply, why: str = "") -> None:
         super().__init__(f"the upstream answered HTTP {reply.status}" + (why and f": {why}"))
         self.http_reply = reply
+        # Whether it is about what the request's body has, its unkeyed fields included.
+        self.blames_body = reply.status in (400, 413, 422)
 
 
 def hit_reply(request: Request, hit: Outcome) -> HttpReply:

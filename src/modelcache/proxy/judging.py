@@ -6,7 +6,6 @@ from typing import Any
 from modelcache.base.errors import CallError, ContractError, UsageError
 from modelcache.base.jsontext import without
 from modelcache.base.reply import Reply
-from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.recording import STREAM, kept_events
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange
@@ -33,14 +32,13 @@ def judge(relay: Relay, guard: KeyGuard) -> Reply:
         return Reply(None, uncacheable=why or f"the reply cannot be replayed faithfully, so it is not stored: {error}")
     if value.get("error"):
         raise CallError(f"the upstream sent an error inside an HTTP {relay.status} reply")
-    api = APIS[request.api]
     said = [without(value, STREAM), *joined_texts(kept_events(value))]
     try:
         # First, since the complaints below quote the reply.
         if private := why_private(said, exchange, is_reply=True):
             return Reply(None, uncacheable=private)
-        reply = api.read_reply(request.body, value)
-        for use in () if request.policy.uncacheable else api.schema_uses(request.body, value):
+        reply = relay.api.read_reply(request.body, value)
+        for use in () if request.policy.uncacheable else relay.api.schema_uses(request.body, value):
             _check(exchange, *use)
     except UsageError as error:
         return Reply(None, uncacheable=f"the reply cannot be checked, so it is not stored: {error}")

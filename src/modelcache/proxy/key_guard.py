@@ -4,16 +4,12 @@ import json
 import string
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from modelcache.base.errors import CallError
+from modelcache.protocols.apis.streams import PIECES, Place, placed_texts
 from modelcache.upstream.credentials import Credentials
 
-# The fields whose pieces a client joins.
-_PIECES = frozenset(
-    {"content", "text", "refusal", "thinking", "reasoning", "reasoning_content"}
-    | {"arguments", "partial_json", "input", "delta", "token"}
-)
+_PIECES = PIECES | {"thinking", "token"}
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "-_+/=."
 _VISIBLE = bytes(range(0x21, 0x7F))
 _LONG_WORD, _LONGEST_KEY = 12, 4000
@@ -26,7 +22,7 @@ class KeyGuard:
         self.found = False
         self._credentials = credentials
         # The end of each text that comes in pieces.
-        self._tails: dict[tuple[Any, ...], str] = {}
+        self._tails: dict[Place, str] = {}
 
     def whole(self, data: bytes) -> bytes:
         if not self._credentials.are_distinctive:
@@ -78,24 +74,13 @@ class KeyGuard:
         """The ends of the texts that this adds to."""
         grown = {}
         with suppress(ValueError, RecursionError):
-            for place, piece in _pieces(json.loads(data), ()):
-                text = self._without_key(self._tails.get(place, "") + piece)
-                grown[place] = self._tails[place] = text[-_LONGEST_KEY:]
+            for place, piece in placed_texts(json.loads(data), ("",), "index"):
+                if place[-1] in _PIECES:
+                    text = self._without_key(self._tails.get(place, "") + piece)
+                    grown[place] = self._tails[place] = text[-_LONGEST_KEY:]
         return list(grown.values())
 
     def _without_key(self, text: str) -> str:
         if self._credentials.appear_in(text):
             raise CallError("the reply spells out the provider's API key, so it was withheld; check the server")
         return text
-
-
-def _pieces(value: Any, place: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], str]]:
-    if isinstance(value, list):
-        for item in value:
-            if not isinstance(item, float):  # Embeddings have millions.
-                yield from _pieces(item, place)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _pieces(item, (*place, str(value.get("index")), name))
-    elif isinstance(value, str) and place and place[-1] in _PIECES:
-        yield place, value

@@ -11,7 +11,7 @@ from modelcache.masking.span import compiled
 # Thoughts and summaries are signed or encrypted, and a provider refuses one that comes back changed. So the client
 # gets them with their placeholders, and they pass as they are in the next turn.
 _SEALED_TYPES = ("thinking", "redacted_thinking", "reasoning", "response.reasoning", "compaction", "web_search")
-_TOOL_DATA = ("input", "args", "response")
+TOOL_DATA = ("input", "args", "response")
 _JSON_START = r'\s*(?:```json\s*)?(?:\{|\[\s*["{\[])'
 _BASE64_FIELDS = ("data", "url", "file_data", "result", "image", "blob")
 _BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{200,}+=*"
@@ -43,7 +43,7 @@ def unsealed_texts(value: Any) -> Iterator[str]:
 
 def is_tool_data(block: Json, field: str) -> bool:
     """Whether the field holds a tool's arguments or result, in which no name has a meaning for the provider."""
-    return field in _TOOL_DATA and "name" in block and isinstance(block[field], dict)
+    return field in TOOL_DATA and "name" in block and isinstance(block[field], dict)
 
 
 def is_link(name: str, value: Any) -> bool:

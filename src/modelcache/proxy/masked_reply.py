@@ -10,20 +10,14 @@ from modelcache.base.jsontext import Json, text_at
 from modelcache.masking import marks
 from modelcache.masking.conversation import Conversation
 from modelcache.protocols.apis import streams
+from modelcache.protocols.apis.streams import Place
 from modelcache.proxy.citations import Citations
 from modelcache.proxy.masked_fields import ends_inside_string, is_sealed, is_tool_data
 
-# The fields whose pieces a client joins, when they are in a delta, a choice or a candidate.
-_PIECES = frozenset(
-    {"content", "text", "refusal", "reasoning", "reasoning_content", "transcript"}
-    | {"arguments", "partial_json", "input", "delta"}
-)
+# A field comes in pieces only below one of these.
 _IN_PIECES = frozenset({"delta", "choices", "candidates"})
 _INDEXES = ("index", "output_index", "content_index")
 _ENDS = ("_stop", ".done")
-
-# The fields and indexes that lead to a text.
-_Place = tuple[Any, ...]
 
 
 class _Event:
@@ -64,7 +58,7 @@ class Restorer:
     ) -> None:
         self._table, self._saw = table, saw
         self._citations = Citations(body or {}, lambda text: self._restored(text, []))
-        self._texts: dict[_Place, _Text] = {}
+        self._texts: dict[Place, _Text] = {}
         self._waiting: deque[_Event] = deque()
 
     def whole(self, data: bytes) -> bytes:
@@ -107,7 +101,7 @@ class Restorer:
             event.is_changed = self._citations.move_for_client(event.value)
             self._walk(event, event.value, ())
 
-    def _walk(self, event: _Event, holder: Json | list[Any], place: _Place) -> None:
+    def _walk(self, event: _Event, holder: Json | list[Any], place: Place) -> None:
         if isinstance(holder, dict):
             if name := self._saw(holder):
                 event.set(holder, "id", name)
@@ -117,7 +111,7 @@ class Restorer:
             place += tuple(index for index in _indexes(holder) if index[1] or not place)
         for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
             if isinstance(value, str):
-                if isinstance(holder, dict) and key in _PIECES and not _IN_PIECES.isdisjoint((*place, key)):
+                if isinstance(holder, dict) and key in streams.PIECES and not _IN_PIECES.isdisjoint((*place, key)):
                     self._add_piece(event, holder, str(key), (*place, key))
                 else:
                     event.set(holder, key, self._restored(value, []))
@@ -133,7 +127,7 @@ class Restorer:
 
         return self._table.put_back(text, spell)
 
-    def _add_piece(self, event: _Event, holder: Json, key: str, place: _Place) -> None:
+    def _add_piece(self, event: _Event, holder: Json, key: str, place: Place) -> None:
         text = self._texts.setdefault(place, _Text())
         text.open.append((event, holder, key))
         event.open_pieces += 1
@@ -149,7 +143,7 @@ class Restorer:
             text.settled.append(piece)
         text.open.clear()
 
-    def _close(self, start: _Place) -> None:
+    def _close(self, start: Place) -> None:
         """Nothing more will follow in the texts below this place."""
         for place in [place for place in self._texts if place[: len(start)] == start]:
             self._settle(self._texts.pop(place))

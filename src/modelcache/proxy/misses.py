@@ -1,4 +1,4 @@
-"""The caching proxy's misses. They are apart because they need the `requests` library, which hits do without."""
+"""The caching proxy's misses. They are apart because they need an HTTP client, which hits do without."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +11,6 @@ from modelcache.base.units import plural
 from modelcache.base.wording import option
 from modelcache.cache.cache import Cache, Results
 from modelcache.cache.outcome import Miss, Outcome
-from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange
 from modelcache.proxy.http_reply import UpstreamError
@@ -94,7 +93,7 @@ class Proxy:
         result = self._forward(cache, relay, exchange.data, seconds)
         if not relay.is_forgotten():
             return result
-        if (body := APIS[request.api].spelled_out(request.body, exchange.turns.recall)) != request.body:
+        if (body := relay.api.spelled_out(request.body, exchange.turns.recall)) != request.body:
             result = self._forward(cache, relay, jsontext.dumps(body).encode(), deadline - time.monotonic())
         is_refused = isinstance(result, UpstreamError) and relay.status in (400, 404)
         if is_refused and (retired := retire(cache, request)):
@@ -111,9 +110,9 @@ class Proxy:
                 try:
                     relay.read(got, guard, started + seconds)
                 finally:
-                    _bill(cache, relay, guard, time.monotonic() - started)
+                    _bill(cache, relay, said := relay.said(), guard, time.monotonic() - started)
             if relay.status == 200:  # A placeholder would pass for an answer, so the client gets an error.
-                relay.exchange.check_placeholders(relay.said)
+                relay.exchange.check_placeholders(said)
         except ModelcacheError as error:
             error.retryable |= isinstance(error, ContractError)  # The next reply may well be sound.
             relay.broken_by = error
@@ -127,9 +126,9 @@ class Proxy:
         )
 
 
-def _bill(cache: Cache, relay: Relay, guard: KeyGuard, seconds: float) -> None:
+def _bill(cache: Cache, relay: Relay, said: jsontext.Json, guard: KeyGuard, seconds: float) -> None:
     """An error, or a request that is only passed on, counts only if its reply names tokens."""
-    request, cost = relay.request, relay.cost()
+    request, cost = relay.request, relay.api.with_usage(None, said)
     version = "" if guard.found else cost.model[:_LONGEST_VERSION]
     if request.api:
         tariff = request.tariff

@@ -10,8 +10,10 @@ from modelcache.masking.emails import find_emails
 from modelcache.masking.marks import may_hold_placeholder
 from modelcache.masking.span import compiled
 from modelcache.protocols.apis.api import OPAQUE_FIELDS
+from modelcache.protocols.apis.streams import placed_texts
 from modelcache.protocols.fields import text_of_blocks
 from modelcache.proxy.exchange import Exchange
+from modelcache.proxy.masked_fields import TOOL_DATA
 
 # Keeps the end of one string from being read as the name of the next.
 _BETWEEN = "\n\0\n"
@@ -41,7 +43,7 @@ def joined_texts(events: Iterable[Any]) -> Iterator[dict[str, Any]]:
     """What a stream says in each place, whether that comes in pieces or again and again. A secret may span events."""
     places: dict[tuple[str, ...], list[str]] = {}
     for event in events:
-        for place, text in _strings(event, (text_at(event, "type"),)):
+        for place, text in placed_texts(event, (text_at(event, "type"),), "index", "output_index"):
             places.setdefault(place, []).append(text)
     for (*_, name), texts in places.items():
         distinct = list(dict.fromkeys(texts))
@@ -56,17 +58,6 @@ def _kinds_of_secrets(text: str, exchange: Exchange) -> set[str]:
     return {kind for start, end, kind in exchange.find_secrets(text) if not may_hold_placeholder(text[start:end])}
 
 
-def _strings(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item, place)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _strings(item, (*place, str(value.get("index", value.get("output_index"))), name))
-
-
 def _texts(value: Any, name: str) -> Iterator[str]:
     if isinstance(value, str):
         harmless = _BASE64 if name in OPAQUE_FIELDS else _PROVIDERS_ID if f"_{name}".endswith("_id") else ""
@@ -77,7 +68,7 @@ def _texts(value: Any, name: str) -> Iterator[str]:
         for item in value:
             yield from _texts(item, name)
     elif isinstance(value, dict):
-        if name in ("input", "args", "response"):  # In a tool's data, a field's name may give a secret away.
+        if name in TOOL_DATA:  # In a tool's data, a field's name may give a secret away.
             yield jsontext.dumps(value)
         if len(blocks := list_at(value, "content")) > 1:  # Citations cut a text anywhere.
             yield text_of_blocks(blocks)

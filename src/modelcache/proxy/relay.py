@@ -4,13 +4,11 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.errors import CallError, ModelcacheError
 from modelcache.base.jsontext import Json
 from modelcache.base.limits import MAX_REPLY_BYTES
-from modelcache.base.reply import Reply
 from modelcache.cache.outcome import Outcome
 from modelcache.protocols.apis import APIS, streams
 from modelcache.protocols.apis.recording import TOO_LARGE, Recording
@@ -46,11 +44,9 @@ def passed_headers(stream: Stream, guard: KeyGuard, *, is_cached: bool = True) -
 class Relay:
     def __init__(self, request: Request, miss: Outcome, exchange: Exchange) -> None:
         self.status = 0
-        # The reply as JSON, as far as it came, once `cost` has read it.
-        self.said: Any = None
         self.broken_by: ModelcacheError | None = None
         self.request, self._miss, self.exchange = request, miss, exchange
-        self._api = APIS[request.api or request.route.protocol]
+        self.api = APIS[request.api or request.route.protocol]
         self._headers: dict[str, str] = {}
         self._has_begun = self._has_events = False
         self._recording: Recording | None = None
@@ -65,7 +61,7 @@ class Relay:
             self._headers["content-length"] = length
         elif self.status == 200 and self._headers.get("content-type", "").lower().startswith(EVENT_STREAM):
             self._has_events = True
-            self._recording = Recording(self._api, self.request.body) if self.request.api else None
+            self._recording = Recording(self.api, self.request.body) if self.request.api else None
             self._pass(self._until_end(guard.events(streams.split(stream.chunks))), deadline)
         elif self.request.api or self.status != 200 or (length.isdecimal() and int(length) <= _SMALL_BYTES):
             self._hold(stream.chunks, guard, deadline)
@@ -80,21 +76,21 @@ class Relay:
             raise ValueError(TOO_LARGE)
         if not isinstance(value := jsontext.loads(self._end.decode()), dict):
             raise ValueError("it is not a JSON object")
-        return self._api.for_entry(self.request.body, value)
+        return self.api.for_entry(self.request.body, value)
 
-    def cost(self) -> Reply:
-        """The version and the tokens that the reply names, whatever is wrong with it."""
-        said = self._recording.so_far() if self._recording else None
-        if not self._has_begun:
-            with suppress(ValueError):
-                said = jsontext.loads(self._end.decode(), strict=False)
-        self.said = said
-        return self._api.with_usage(None, said) if isinstance(said, dict) else Reply(None)
+    def said(self) -> Json:
+        """As much of the reply as can be read, whatever is wrong with it."""
+        if self._recording:
+            return self._recording.so_far()
+        with suppress(ValueError):
+            if not self._has_begun and isinstance(value := jsontext.loads(self._end.decode(), strict=False), dict):
+                return value
+        return {}
 
     def is_forgotten(self) -> bool:
         """Whether the provider has refused the request for an ID that it does not know."""
         is_refused = self.status in (400, 404) and not (self._has_begun or self.broken_by)
-        return is_refused and self._api.is_forgotten(self.request.body, self._end.decode(errors="replace"))
+        return is_refused and self.api.is_forgotten(self.request.body, self._end.decode(errors="replace"))
 
     def plain_reply(self) -> HttpReply:
         return HttpReply(self.status, self._headers, bytes(self._end))
@@ -108,7 +104,7 @@ class Relay:
             if not self.broken_by:
                 send(bytes(self._end))
             else:
-                send(self._api.error_event(f"modelcache: {self.broken_by}") if self._has_events else self.broken_by)
+                send(self.api.error_event(f"modelcache: {self.broken_by}") if self._has_events else self.broken_by)
             send(None)
         elif self.status and not self.broken_by:
             told = miss._replace(detail=f"{miss.detail}; not stored: {error}") if miss and error else miss

@@ -111,8 +111,7 @@ class Api(ABC):
 
     def refuse_detours(self, body: Json) -> None:
         """Raises UsageError for a field that could get round the gate's list of models."""
-        given = without(body, *self.own_fields)
-        fields.refuse_reserved({name: value for name, value in given.items() if value is not None})
+        refuse_reserved_fields(without(body, *self.own_fields))
 
     @abstractmethod
     def read_reply(self, body: Json, reply: Json) -> Reply:
@@ -162,6 +161,10 @@ class Api(ABC):
     def spelled_out(self, body: Json, recall: Callable[[str], Json | None]) -> Json:
         """The body with the turns that `recall` knows in place of their IDs."""
         return body
+
+
+def refuse_reserved_fields(body: Json) -> None:
+    fields.refuse_reserved({name: value for name, value in body.items() if value is not None})
 
 
 def wants_usage(body: Json) -> bool:

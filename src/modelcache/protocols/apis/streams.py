@@ -11,6 +11,14 @@ from modelcache.base import jsontext
 from modelcache.base.jsontext import Json
 
 _BLANK_LINE = rb"(?:\r\n|\n|\r(?!\n)){2}"
+# The fields whose pieces a client joins.
+PIECES = frozenset(
+    {"content", "text", "refusal", "reasoning", "reasoning_content", "transcript"}
+    | {"arguments", "partial_json", "input", "delta"}
+)
+
+# The fields and indexes that lead to a text.
+Place = tuple[Any, ...]
 
 
 class Event(NamedTuple):
@@ -48,6 +56,20 @@ def parse(raw: bytes) -> Event | None:
 def encode(value: Any, name: str = "") -> bytes:
     label = f"event: {name}\n" if name else ""
     return f"{label}data: {jsontext.dumps(value)}\n\n".encode(errors="backslashreplace")
+
+
+def placed_texts(value: Any, place: Place, *indexes: str) -> Iterator[tuple[Place, str]]:
+    """The strings of an event. Those of one text have the same place in each. `indexes` tell texts apart."""
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, list):
+        for item in value:
+            if not isinstance(item, float):  # Embeddings have millions.
+                yield from placed_texts(item, place, *indexes)
+    elif isinstance(value, dict):
+        within = (*place, *(str(value.get(index)) for index in indexes))
+        for name, item in value.items():
+            yield from placed_texts(item, (*within, name), *indexes)
 
 
 def add_piece(whole: Json, name: str, piece: str | None) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.jsontext import Json
+from modelcache.protocols.apis.api import refuse_reserved_fields
 from modelcache.protocols.route import Route
 
 
@@ -47,9 +48,10 @@ class EmbeddingApi(ABC):
     def body(self, route: Route, shared: Json, inputs: Sequence[Any]) -> Json:
         """A request of the same form for these inputs."""
 
-    @abstractmethod
     def refuse_detours(self) -> None:
         """Raises UsageError for a field that could get round the gate's list of models."""
+        for given in (self.shared, *(each for each in self.inputs if isinstance(each, dict))):
+            refuse_reserved_fields(given)
 
     @abstractmethod
     def dimensions(self, given: Any) -> str:

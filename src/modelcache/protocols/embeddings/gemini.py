@@ -8,7 +8,7 @@ from modelcache.base import jsontext
 from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json, list_at, text_at, without
 from modelcache.base.urls import add_path
-from modelcache.protocols import fields, gemini
+from modelcache.protocols import gemini
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.apis.api import Target
 from modelcache.protocols.embeddings import GEMINI_BATCH, GEMINI_SINGLE
@@ -50,10 +50,6 @@ class Embeddings(EmbeddingApi):
     def body(self, route: Route, shared: Json, inputs: Sequence[Any]) -> Json:
         requests = [{"model": _MODELS + route.model.removeprefix(_MODELS), **each} for each in inputs]
         return requests[0] if self._is_single else {"requests": requests, **shared}
-
-    def refuse_detours(self) -> None:
-        for given in (self.shared, *self.inputs):
-            fields.refuse_reserved({name: value for name, value in given.items() if value is not None})
 
     def dimensions(self, given: Any) -> str:
         return jsontext.canonical(without(given, "content", "title", "taskType", "task_type"))

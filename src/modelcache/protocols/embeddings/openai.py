@@ -6,7 +6,7 @@ from typing import Any
 from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json, list_at, text_at, without
 from modelcache.base.urls import add_path
-from modelcache.protocols import fields, openai
+from modelcache.protocols import openai
 from modelcache.protocols.embeddings.api import EmbeddingApi, is_tokens, list_of, object_with
 from modelcache.protocols.route import Route
 
@@ -48,9 +48,6 @@ class Embeddings(EmbeddingApi):
     def body(self, route: Route, shared: Json, inputs: Sequence[Any]) -> Json:
         model = {"model": route.model} if route.model else {}
         return {**model, "input": inputs[0] if self._is_single else list(inputs), **shared}
-
-    def refuse_detours(self) -> None:
-        fields.refuse_reserved({name: value for name, value in self.shared.items() if value is not None})
 
     def dimensions(self, given: Any) -> str:
         return ""

@@ -21,8 +21,6 @@ from modelcache.proxy.relay import passed_headers
 
 # The largest reply that OpenAI's limits allow has about 140 MB.
 _MAX_REPLY_BYTES = 1_000_000_000
-# A provider refuses with these what is wrong with an input.
-_BAD_INPUT = (400, 413, 422)
 # Not the 3 of `text-embedding-3-small`.
 _NUMBER = re.compile(rb"(?<![\w-])\d{1,5}(?![\w-])")
 
@@ -47,7 +45,7 @@ class Calls:
             try:
                 return self._ask(wanted)
             except UpstreamError as error:
-                if list(wanted) == order[: len(wanted)] or not _may_name_an_input(error.http_reply, len(wanted)):
+                if list(wanted) == order[: len(wanted)] or not _may_name_an_input(error, len(wanted)):
                     raise
                 return self._ask_again(error, len(wanted))
             except ContractError:
@@ -124,6 +122,6 @@ class Calls:
         return data, guard, seconds
 
 
-def _may_name_an_input(error: HttpReply, sent: int) -> bool:
+def _may_name_an_input(error: UpstreamError, sent: int) -> bool:
     """Some providers count from 1."""
-    return error.status in _BAD_INPUT and any(int(number) <= sent for number in _NUMBER.findall(error.body or b""))
+    return error.blames_body and any(int(number) <= sent for number in _NUMBER.findall(error.http_reply.body or b""))
