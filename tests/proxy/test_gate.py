@@ -1,15 +1,19 @@
 """What the gate adds to the proxy: its route list, namespaces, quota and shared calls."""
 
+import gzip
+import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from proxy import wire
 from proxy.fronts import GATE_TOKEN, REAL_KEY, Exec, both_protocols, open_gate, verdict
-from proxy.wire import question, text_of
+from proxy.wire import question, saying, text_of
 
 from support.gate import HeldReply, wait_until
 from support.model_server import Response, completion
+from support.two_routes import DOWN, ROUTES, TOO_LONG, USED_UP
 
 OTHER_TOKEN = "other-" + GATE_TOKEN[::-1]
 OTHER_TEAM = f'[gate.tokens.other]\ntoken = "{OTHER_TOKEN}"\ndaily_calls = 1\n'
@@ -138,6 +142,71 @@ def test_stream_whose_client_left_is_stored_before_the_gate_stops(gate, model):
     threading.Timer(0.5, go_on.set).start()
 
     assert gate.server.process.wait(60) == 0 and len(gate.stored()) == 1
+
+
+def votes(gate, job, count):
+    url = f"{gate.server.url}/jobs/{job}/v1/chat/completions"
+    return [gate.request("POST", url, json=question(), timeout=60) for _ in range(count)]
+
+
+def test_a_jobs_identical_requests_each_have_an_answer_on_any_replica(project, gate, model):
+    model.script(saying("reply 1"), Response({}, 500))
+    with open_gate(project) as replica:
+        first, failed, second, third = *votes(gate, 41, 2), *votes(replica, 41, 1), *votes(gate, 41, 1)
+        with ThreadPoolExecutor(3) as pool:
+            rerun = [each for (each,) in pool.map(lambda front: votes(front, 42, 1), (gate, replica, gate))]
+    answers = ["reply 1", "reply 3", "reply 4"]
+    assert failed.status_code == 500 and [*map(text_of, (first, second, third))] == answers
+    assert sorted(map(text_of, rerun)) == answers and model.calls == 4
+    assert text_of(gate.post("openai", question())) == "reply 1"
+
+
+def test_votes_under_exec_stay_apart_at_the_gate(project, gate, model):
+    env = {"OPENAI_BASE_URL": gate.urls["openai"], "OPENAI_API_KEY": GATE_TOKEN}
+    for folder in ("one", "other"):
+        with Exec(project, "--cache-dir", folder, env=env) as front:
+            assert [text_of(front.post("openai", question())) for _ in range(2)] == ["reply 1", "reply 2"]
+    assert [text_of(each) for each in votes(gate, 41, 2)] == ["reply 1", "reply 2"]
+    assert "x-modelcache-repeat" not in model.requests[1].headers
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_miss_goes_down_the_list_of_routes_and_any_routes_hit_counts(project, model, is_streamed):
+    def ask(text, name="free-default"):
+        return gate.post("openai", question(text, model=name, stream=is_streamed))
+
+    project.env["MODELCACHE_MODEL"] = "free,paid"
+    with open_gate(project, ROUTES) as gate:
+        model.script(saying("a"), DOWN, saying("b"), TOO_LONG, USED_UP, saying("d"), saying("e"), USED_UP)
+        assert [text_of(ask(text)) for text in "ab"] == ["a", "b"]
+        assert ask("c").status_code == 400
+        assert [text_of(ask(text, "free,paid")) for text in "deabde"] == [*"deabde"]
+        assert ask("f").json() == USED_UP.body
+        assert gate.server.metric('requests_total{reason="new"}') == 6
+    asked = [request.body["model"] for request in model.requests]
+    assert asked == ["free", "free", "paid", "free", "free", "paid", "paid", "paid"]
+
+
+def test_no_client_learns_where_the_gates_server_is(project, model):
+    call = {"prompt": "Hi", "prompt_name": "greeting", "retries": 0}
+    with open_gate(project) as gate:
+        said = [gate.server.post("/call", json=call).text for _ in range(2)]
+        said.append(gate.server.post("/lookup", json={"calls": [call], "explain": True}).text)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
+        with open_gate(project) as gate:
+            said += [gate.server.post("/call", json=call).text, gate.post("openai", question()).text]
+    assert "127.0.0.1" not in "".join(said), said
+    assert "endpoint changed" in said[3] and all("[upstream]" in text for text in said[2:])
+
+
+def test_prompt_that_ollama_has_cut_or_that_is_compressed_is_not_stored(gate, model):
+    usage = {"prompt_tokens": 4096, "completion_tokens": 1}
+    model.script(Response(completion("Hi").body | {"system_fingerprint": "fp_ollama", "usage": usage}))
+    assert "cut the prompt" in gate.post("openai", question()).headers["x-modelcache-detail"]
+    packed = gate.post("openai", gzip.compress(json.dumps(question()).encode()), {"Content-Encoding": "gzip"})
+    assert (packed.status_code, model.calls, gate.stored()) == (400, 1, [])
 
 
 def test_exec_can_use_the_gate_as_its_upstream(project, gate, model):

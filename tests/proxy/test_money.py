@@ -62,6 +62,7 @@ def test_embeddings_save_a_call_only_when_all_are_found(project, model, front):
     front.request("POST", front.urls["openai"] + "/embeddings", json={"model": "test-model", "input": "g"})
     data = stats(project, front)
     assert (sums(data["spent"]), sums(data["saved"])) == ([3, 7, 0, 0], [1, 5, 0, 0])
+    assert (data["hits"], data["misses"]) == (3, 4)
     assert (data["spent"]["cost"], data["saved"]["cost"]) == pytest.approx((7e-6, 5e-6))
 
 

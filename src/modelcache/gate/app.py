@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from modelcache.base.errors import ModelcacheError
 from modelcache.gate.api import Api, json_response
-from modelcache.gate.compat import Conversations
+from modelcache.gate.conversations import Conversations
 from modelcache.gate.embeddings import Embeddings
 from modelcache.gate.service import Gate
 from modelcache.protocols.apis import APIS
@@ -22,6 +22,8 @@ from modelcache.proxy.http_reply import NO_WEBSOCKET
 from modelcache.run.via_gate.messages import RefusedError, error_fields, status_of
 
 log = logging.getLogger(__package__)
+
+_JOBS = "/jobs/"
 
 
 class _Endpoint:
@@ -60,6 +62,9 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self  # With this, the router raises its 404 and 405.
+        if scope["path"].startswith(_JOBS):  # An SDK can be given a base URL, but not always a header.
+            scope["job"], _, path = scope["path"].removeprefix(_JOBS).partition("/")
+            scope["path"] = f"/{path}"
         try:
             await self._router.app(scope, receive, send)
         except ClientDisconnect:

@@ -16,7 +16,7 @@ from starlette.types import Scope
 from modelcache.base.contract import Schema
 from modelcache.base.errors import ModelcacheError, QuotaError, UsageError
 from modelcache.cache.outcome import Outcome
-from modelcache.gate.access import SMALL_BYTES, authenticate
+from modelcache.gate.access import authenticate
 from modelcache.gate.compat_calls import CompatReader
 from modelcache.gate.config import Caller
 from modelcache.gate.flights import Effort
@@ -25,12 +25,11 @@ from modelcache.gate.workers import Workers
 from modelcache.protocols.apis import APIS
 from modelcache.protocols.request import Request
 from modelcache.proxy.exchange import Exchange, Part
-from modelcache.proxy.http_reply import JSON, HttpReply, failure, hit_reply, refusal, with_verdict
-from modelcache.proxy.masker import Masker
+from modelcache.proxy.http_reply import JSON, HttpReply, failure, refusal
 from modelcache.proxy.misses import Proxy
-from modelcache.proxy.pasts import past_of
 from modelcache.proxy.recovery import Turns
 from modelcache.run.via_gate.messages import BusyError, status_of
+from modelcache.upstream.transport import TransportError
 
 _REMEMBERED_BYTES = 64_000_000
 _EFFORT = Effort(takes_any_reply=True)
@@ -54,6 +53,15 @@ class Compat(ABC):
 
     @abstractmethod
     async def _answer(self, caller: Caller, scope: Scope, data: bytes) -> Response: ...
+
+    def _failure(self, protocol: str, error: ModelcacheError) -> HttpReply:
+        if isinstance(error, BusyError | QuotaError):
+            return _refusal(protocol, error)
+        if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
+            return refusal(protocol, 502, f"{error} where the gate runs")
+        if isinstance(error, TransportError):
+            error = TransportError(self._gate.config.public(str(error)), retryable=error.retryable)
+        return failure(protocol, error)
 
     async def _join(self, caller: Caller, request: Request, found: Outcome) -> Outcome | None:
         """A hit, or the outcome of an identical request's call. None if this one needs its own."""
@@ -94,7 +102,7 @@ class Compat(ABC):
             find_secrets=workers.find,
             ended=partial(gate.count, caller, at_once=True),
             turns=self._turns[caller.namespace],
-            failure=gate_failure,
+            failure=self._failure,
         )
         flight = gate.flights.lead(caller.namespace, request, _EFFORT, partial(fill, exchange))
         # Should a bug end the thread early, the client must not wait for ever.
@@ -107,56 +115,12 @@ class Compat(ABC):
         return StreamingResponse(pieces(), reply.status, {**reply.headers, "x-accel-buffering": "no"})
 
 
-class Conversations(Compat):
-    """Serves one of `APIS`."""
-
-    def __init__(self, gate: Gate, api: str) -> None:
-        super().__init__(gate, api)
-        gate.config.route_ids.update(each.route_id for each in self._reader.destinations.values())
-        self._maskers = {name: Masker(workers, is_shared=True) for name, workers in gate.lookup_workers.items()}
-
-    async def _answer(self, caller: Caller, scope: Scope, data: bytes) -> Response:
-        gate, heavy, masked, token = self._gate, partial(self._gate.threads.heavy, caller.namespace), None, ""
-        request = await heavy(self._reader.read, scope, data, on_loop=len(data) <= SMALL_BYTES)
-        # Most requests have nothing to mask, and one that has an entry as it is need not be searched.
-        found = await gate.look_up(caller, request)
-        if not found.hit or past_of(request.body):
-            data = await heavy(self._reader.outgoing, request, data, token := self._reader.token(scope))
-            request, masked = await heavy(self._reader.masked, request, scope, self._maskers[caller.namespace])
-            if request.key != found.key or (masked and masked.has_past):
-                found = await gate.look_up(caller, request)
-
-        def fill(exchange: Exchange) -> Outcome:
-            exchange = masked.exchange(exchange) if masked else exchange
-            return self._proxy.fill(gate.caches[caller.namespace], request, found, exchange, gate.lock_wait)
-
-        if not (outcome := await self._join(caller, request, found)):
-            return await self._call(caller, request, fill, data, token)
-        gate.count(caller, outcome)
-        if outcome.error:
-            reply = with_verdict(gate_failure(self._protocol, outcome.error), outcome)
-        else:
-            self._turns[caller.namespace].note(request, outcome)
-            reply = hit_reply(request, outcome)
-        if masked and masked.hidden:
-            reply = await heavy(masked.reply, reply, on_loop=len(reply.body or b"") <= SMALL_BYTES)
-        return as_response(reply)
-
-
 def as_response(reply: HttpReply) -> Response:
     return Response(reply.body, reply.status, reply.headers)
 
 
 def _refusal(protocol: str, error: ModelcacheError) -> HttpReply:
     return refusal(protocol, status_of(error), str(error), retry=error.retryable)
-
-
-def gate_failure(protocol: str, error: ModelcacheError) -> HttpReply:
-    if isinstance(error, BusyError | QuotaError):
-        return _refusal(protocol, error)
-    if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
-        return refusal(protocol, 502, f"{error} where the gate runs")
-    return failure(protocol, error)
 
 
 def _check(workers: Workers, value: Any, restored: Any, schema: Schema) -> None:

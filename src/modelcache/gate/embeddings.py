@@ -7,7 +7,7 @@ from starlette.types import Scope
 
 from modelcache.base.policy import Policy
 from modelcache.cache.outcome import Outcome
-from modelcache.gate.compat import Compat, as_response, gate_failure
+from modelcache.gate.compat import Compat, as_response
 from modelcache.gate.compat_calls import refuse_own_token, sends_secrets
 from modelcache.gate.config import Caller
 from modelcache.gate.service import Gate
@@ -32,7 +32,7 @@ class Embeddings(Compat):
             return await self._call(caller, batch.whole, partial(answering.fill, self._proxy, lock_wait=gate.lock_wait))
         gate.count(caller, outcome)
         if outcome.error:
-            return as_response(answering.miss_reply(gate_failure(self._protocol, outcome.error), outcome, 0))
+            return as_response(answering.miss_reply(self._failure(self._protocol, outcome.error), outcome, 0))
         return as_response(answering.hit_reply(outcome))
 
     def _look_up(self, caller: Caller, scope: Scope, data: bytes) -> tuple[Batch, Answering, Outcome]:

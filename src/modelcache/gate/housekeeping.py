@@ -46,7 +46,12 @@ class Housekeeper:
         for _ in range(len(self._gate.unrecorded)):
             namespace, job, outcome = self._gate.unrecorded.popleft()
             groups.setdefault((namespace, job), []).append(outcome)
-            if outcome.hit and (outcome.created_at or 0) < long_ago and len(self._uses) < _MAX_UNNOTED_USES:
+            if (
+                outcome.stored
+                and outcome.hit
+                and (outcome.created_at or 0) < long_ago
+                and len(self._uses) < _MAX_UNNOTED_USES
+            ):
                 self._uses[namespace, outcome.key] = outcome.created_at or 0
         try:
             self._gate.database.check_recovery()

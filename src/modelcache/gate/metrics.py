@@ -1,5 +1,7 @@
 """What `/metrics` shows. No label holds anything that a client chose."""
 
+from collections.abc import Iterable
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from modelcache.base.reply import Reply
@@ -37,8 +39,12 @@ class Metrics:
         elif reply:
             self._saved.inc(reply.input_tokens + reply.output_tokens)
 
-    def bill(self, cost: Reply, is_paid: bool) -> None:
-        (self._spent if is_paid else self._saved).inc(cost.input_tokens + cost.output_tokens)
+    def reuse(self, inputs: Iterable[Outcome]) -> None:
+        """For those of an embedding request that was a miss."""
+        self._saved.inc(sum(each.reply.input_tokens for each in inputs if each.reply and each.hit))
+
+    def bill(self, cost: Reply) -> None:
+        self._spent.inc(cost.input_tokens + cost.output_tokens)
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(f"modelcache_gate_{name}", about, labels, registry=self.registry)

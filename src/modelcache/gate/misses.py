@@ -31,7 +31,7 @@ log = logging.getLogger(__package__)
 
 OFFLINE = "the request is offline, and there is no entry that it may use"
 # Seconds for which a route that is used up or down is passed over.
-_ROUTE_REST = 60.0
+ROUTE_REST = 60.0
 
 
 class Missed(NamedTuple):
@@ -53,7 +53,7 @@ class Misses:
     def __init__(self, gate: Gate) -> None:
         self._gate, config = gate, gate.config
         self._client = ModelClient(config.env, config.timeout, config.max_misses, log.warning)
-        self._standing = Standing(_ROUTE_REST)
+        self._standing = Standing(ROUTE_REST)
 
     async def answer(self, caller: Caller, misses: list[Missed], fields: Fields) -> tuple[Outcome, Spending]:
         """`misses` has one for each route of a call, in the order in which they are asked."""

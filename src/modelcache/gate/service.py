@@ -24,6 +24,7 @@ from modelcache.gate.quota import Quota
 from modelcache.gate.threads import Threads
 from modelcache.gate.workers import Pool, Workers
 from modelcache.protocols.request import Request
+from modelcache.proxy.embeddings.counts import by_input
 from modelcache.run.via_gate.messages import BusyError
 
 log = logging.getLogger(__package__)
@@ -45,7 +46,7 @@ class _MeteredCache(Cache):
         return Found(*super().load(requests)[:3], decode_quickly)
 
     def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
-        self._metrics.bill(cost, is_paid=reason == PAID)
+        self._metrics.bill(cost)
         super().bill(prompt, cost, job or "", reason)  # The next count may be any job's.
 
 
@@ -108,6 +109,10 @@ class Gate:
             result = type(outcome.error).__name__ if outcome.error else "stored" if outcome.stored else "not stored"
             log.info("%s: miss (%s) for %s: %s", caller.name, outcome.miss.reason, outcome.key[:12], result)
             self.has_grown = True
+        if inputs := by_input(outcome):
+            self.metrics.reuse(inputs if outcome.miss else ())
+            self.unrecorded.extend((caller.namespace, job, each) for each in inputs)
+            return
         if not at_once:  # Counting needs no value, which may be large.
             reply = outcome.reply and Reply(None, *outcome.reply[1:])
             self.unrecorded.append((caller.namespace, job, outcome._replace(reply=reply)))

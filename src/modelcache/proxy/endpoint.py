@@ -29,7 +29,7 @@ from modelcache.proxy.differences import explained, with_clues
 from modelcache.proxy.environment import Address, Upstreams, forwarded_headers, keyed_headers, passed_on_url
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import NO_WEBSOCKET, hit_reply, refusal
-from modelcache.proxy.keying import Incoming, keyed, read_request
+from modelcache.proxy.keying import Incoming, keyed, keyed_again, read_request
 from modelcache.proxy.masked_fields import UnmaskableError
 from modelcache.proxy.masker import Masked, Masker
 from modelcache.proxy.numbering import Attempt, Numbers
@@ -215,7 +215,7 @@ class Endpoint:
         client, uncacheable = self._exchange(arrival, request.key, masked), request.policy.uncacheable
         attempt = None if uncacheable else Attempt(self._numbers.setdefault(request.key, Numbers()), client)
         if attempt and attempt.number > 1:
-            request = keyed(request, **self._context, repeat=attempt.number)
+            request = keyed_again(request, repeat=attempt.number)
         exchange = attempt.exchange() if attempt else client
         request = with_clues(masked.guarding(request))
         outcome = explained(self._cache, request, self._cache.lookup([request])[0])

@@ -33,7 +33,8 @@ def execute(words: Sequence[str], flags: ExecFlags, settings: Settings, say: Say
     summary = endpoint.summary
     outcomes = summary.requests()
     if outcomes:
-        cache.record(outcomes, settings.job)
+        whole, inputs = summary.for_stats()
+        cache.record(whole, settings.job, inputs)
     cache.close()
 
     for line in summary.warnings():

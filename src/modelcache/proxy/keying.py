@@ -107,6 +107,11 @@ def keyed(request: Request, destination: Destination | None = None, /, **context
     )
 
 
+def keyed_again(request: Request, **context: Any) -> Request:
+    """For one whose body has changed, or that gets further context."""
+    return keyed(request, **jsontext.without(request.context, "proxied"), **context)
+
+
 def hashed_form(request: Request, context: Mapping[str, Any]) -> Request:
     url, body = APIS[request.api].as_keyed(request.url, request.body)
     return Request(request.route, url, {**request.headers, **request.route.headers}, body, context)

@@ -12,6 +12,9 @@ from modelcache.cache.outcome import Outcome
 from modelcache.proxy.exchange import Exchange, Part
 from modelcache.proxy.http_reply import HttpReply
 
+# Tells a gate upstream which of the identical requests this is.
+REPEAT_HEADER = "x-modelcache-repeat"
+
 
 class Numbers:
     """Those of one key."""
@@ -41,7 +44,8 @@ class Attempt:
             numbers.waiting[self.number] = self
 
     def exchange(self) -> Exchange:
-        return self._client._replace(send=self._send, ended=self._ended, storing=self._storing)
+        headers = {**self._client.headers, REPEAT_HEADER: str(self.number)} if self.number > 1 else self._client.headers
+        return self._client._replace(headers=headers, send=self._send, ended=self._ended, storing=self._storing)
 
     def _send(self, part: Part) -> None:
         if isinstance(part, HttpReply) and part.body is None:

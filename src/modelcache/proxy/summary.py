@@ -11,7 +11,7 @@ from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome, hits_and_misses
 from modelcache.masking.conversation import Hidden
 from modelcache.masking.placeholders import SECRET
-from modelcache.proxy.embeddings.counts import InputCounts
+from modelcache.proxy.embeddings.counts import InputCounts, by_input
 from modelcache.proxy.masker import counted
 
 _MAX_LISTED = 10
@@ -26,6 +26,7 @@ class Summary:
         # In the order in which the requests came. Those that were only passed on have no key.
         self._outcomes: list[Outcome | None] = []
         self._by_request: dict[str, list[int]] = {}
+        self._inputs: dict[int, list[Outcome]] = {}
         self._retried: set[int] = set()
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
@@ -60,6 +61,15 @@ class Summary:
         """Each as its last attempt ended."""
         return [outcome for place, outcome in enumerate(self._outcomes) if outcome and place not in self._retried]
 
+    def for_stats(self) -> tuple[list[Outcome], list[Outcome]]:
+        """The requests that count as they are, and the inputs of the embedding requests, which count one by one."""
+        whole = [
+            each
+            for at, each in enumerate(self._outcomes)
+            if each and at not in self._retried and not self._inputs.get(at)
+        ]
+        return whole, [each for inputs in list(self._inputs.values()) for each in inputs]
+
     def warnings(self) -> Iterator[str]:
         for why, times in self._refusals.most_common(_MAX_LISTED):
             yield f"{plural(times, 'request')} refused: {why}"
@@ -85,6 +95,7 @@ class Summary:
         yield f"{plural(len(outcomes) + refused, 'request')}: {', '.join(counts)}; {plural(calls, 'call')}"
 
     def _note(self, place: int, outcome: Outcome) -> None:
+        self._inputs[place] = by_input(outcome)
         self._outcomes[place] = outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None))
 
 

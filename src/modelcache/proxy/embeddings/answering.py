@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 from modelcache.base.errors import ContractError, ModelcacheError, StoreError
 from modelcache.base.reply import Reply
 from modelcache.cache.cache import Cache
-from modelcache.cache.ledger import REUSED
 from modelcache.cache.outcome import Miss, Outcome
 from modelcache.protocols.embeddings import replies
 from modelcache.protocols.request import Request
 from modelcache.proxy.embeddings.batch import Batch
-from modelcache.proxy.embeddings.counts import InputCounts
+from modelcache.proxy.embeddings.counts import InputCounts, Vectors
 from modelcache.proxy.exchange import Exchange
 from modelcache.proxy.http_reply import JSON, HttpReply, with_verdict
 from modelcache.proxy.masker import masked_header
@@ -29,7 +28,7 @@ _ROUNDS = 3
 
 
 class Answering:
-    """Its Outcomes stand for the whole request, and the value of their reply is the body for the client."""
+    """Its Outcomes stand for the whole request, and the value of their reply is a Vectors."""
 
     def __init__(self, batch: Batch, cache: Cache, counts: InputCounts) -> None:
         self._batch, self._cache, self._counts = batch, cache, counts
@@ -51,7 +50,7 @@ class Answering:
 
     def hit_reply(self, hit: Outcome) -> HttpReply:
         assert hit.reply
-        return HttpReply(200, {"content-type": JSON, "x-modelcache": "hit", **self._headers(0)}, hit.reply.value)
+        return HttpReply(200, {"content-type": JSON, "x-modelcache": "hit", **self._headers(0)}, hit.reply.value.body)
 
     def fill(self, proxy: "Proxy", exchange: Exchange, lock_wait: float) -> Outcome:
         """Answer a miss through `exchange`. What was paid for is stored whether or not the client still listens."""
@@ -64,7 +63,7 @@ class Answering:
                 self._complete(calls, lock_wait)
                 outcome = self._answered(calls if calls.sent else None)
                 assert outcome.reply
-                reply = HttpReply(200, {**calls.headers, "content-type": JSON}, outcome.reply.value)
+                reply = HttpReply(200, {**calls.headers, "content-type": JSON}, outcome.reply.value.body)
             elif whole.policy.offline:
                 raise never_recorded(whole)
             else:
@@ -141,13 +140,13 @@ class Answering:
         body = replies.put_together(batch.api, [each.value for each in answers], batch.order)
         tokens = calls.tokens if calls else sum(answers[position].input_tokens for position in batch.order)
         seconds = calls.seconds if calls else sum(each.seconds for each in answers)
-        if calls and (found := [answers[position] for position in batch.order if outcomes[position].hit]):
-            # They made the call smaller, and saved none.
-            saved = found[0].with_cost_of(found[1:])._replace(calls=0.0)
-            self._cache.bill(batch.whole.prompt_name, saved, reason=REUSED)
+        counted = [
+            each._replace(reply=answer._replace(value=None)) for each, answer in zip(outcomes, answers, strict=True)
+        ]
+        vectors = Vectors(body, [counted[position] for position in batch.order])
         return self._whole()._replace(
             miss=self._miss if calls else None,
-            reply=Reply(body, answers[0].model, tokens, 0, seconds, tariff=answers[0].tariff),
+            reply=Reply(vectors, answers[0].model, tokens, 0, seconds, tariff=answers[0].tariff),
             created_at=min(each.created_at or 0.0 for each in outcomes),
             stored=all(each.stored for each in outcomes),
             from_remote=not calls and any(each.from_remote for each in outcomes),
