@@ -100,7 +100,7 @@ class Api:
         return json_response(await self._gate.threads.heavy(caller.namespace, self._look_up_batch, caller, body))
 
     async def response(self, http: HttpRequest) -> Response:
-        caller, key = authenticate(http, self._gate.config), http.path_params["key"].lower()
+        caller, key = authenticate(http, self._gate.config), http.scope["path"].removeprefix("/responses/").lower()
         if not is_key(key):
             raise RefusedError(404, "there is no such entry: a key is 64 hex digits")
         asked = http.query_params.get("max_age")

@@ -3,11 +3,10 @@
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
+from fnmatch import fnmatchcase
 
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from modelcache.base.errors import ModelcacheError
@@ -26,17 +25,8 @@ log = logging.getLogger(__package__)
 _JOBS = "/jobs/"
 
 
-class _Endpoint:
-    """`respond` authenticates its caller itself, and may raise any ModelcacheError."""
-
-    def __init__(self, respond: Callable[[Request], Awaitable[Response]], gate: Gate) -> None:
-        self._respond, self._errors = respond, gate.metrics.errors
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self._respond(Request(scope, receive))
-        if response.status_code >= 400:
-            self._errors.labels(response.status_code).inc()
-        await response(scope, receive, send)
+# It authenticates its caller itself, and may raise any ModelcacheError.
+_Respond = Callable[[Request], Awaitable[Response]]
 
 
 class App:
@@ -44,49 +34,47 @@ class App:
 
     def __init__(self, gate: Gate) -> None:
         self._gate, api = gate, Api(gate)
-        posted = {"/call": api.call, "/lookup": api.lookup}
+        posted: dict[str, _Respond] = {"/call": api.call, "/lookup": api.lookup}
         for name, served in APIS.items():
             respond = Conversations(gate, name).respond
             posted |= {SDKS[served.provider].base_path + path: respond for path in served.paths}
         for provider, served_paths in EMBEDDING_PATHS.items():
             respond = Embeddings(gate, provider).respond
             posted |= {SDKS[provider].base_path + path: respond for path in served_paths}
-        read = {"/responses/{key}": api.response, "/health": api.health, "/metrics": api.metrics}
-        paths = [(path, "POST", each) for path, each in posted.items()] + [(path, "GET", read[path]) for path in read]
-        # The router tries them in turn, so the many paths with a model in them come last.
-        self._routes = [
-            Route(path.replace("*", "{model:path}"), _Endpoint(respond, gate), methods=[method])
-            for path, method, respond in sorted(paths, key=lambda each: "*" in each[0])
-        ]
-        self._router = Router(self._routes, redirect_slashes=False)
+        read = {"/responses/*": api.response, "/health": api.health, "/metrics": api.metrics}
+        # By path, in which a `*` stands for a model or a key.
+        self._routes: dict[str, tuple[tuple[str, ...], _Respond]] = {
+            **{path: (("POST",), respond) for path, respond in posted.items()},
+            **{path: (("GET", "HEAD"), respond) for path, respond in read.items()},
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["app"] = self  # With this, the router raises its 404 and 405.
         if scope["path"].startswith(_JOBS):  # An SDK can be given a base URL, but not always a header.
             scope["job"], _, path = scope["path"].removeprefix(_JOBS).partition("/")
             scope["path"] = f"/{path}"
         try:
-            await self._router.app(scope, receive, send)
+            response = await self._respond(scope, receive)
+            if response.status_code >= 400:
+                self._gate.metrics.errors.labels(response.status_code).inc()
+            await response(scope, receive, send)
         except ClientDisconnect:
             pass
         except Exception as error:
-            failure = self._as_failure(error, scope)
+            if not isinstance(failure := error, ModelcacheError):
+                log.error("a bug: %s at %s", type(error).__name__, " ".join(traceback.format_tb(error.__traceback__)))
+                failure = ModelcacheError("a bug in the gate; its log tells where")
             self._gate.metrics.errors.labels(status := status_of(failure)).inc()
             await json_response(error_fields(failure), status)(scope, receive, send)
         finally:
             self._gate.bodies.release(scope)
 
-    def _as_failure(self, error: Exception, scope: Scope) -> ModelcacheError:
-        if isinstance(error, ModelcacheError):
-            return error
-        if isinstance(error, HTTPException) and b"websocket" in dict(scope["headers"]).get(b"upgrade", b"").lower():
-            return RefusedError(426, NO_WEBSOCKET)
-        if isinstance(error, HTTPException) and error.headers:
-            methods = " or ".join(sorted(error.headers["Allow"].split(", ")))
-            return RefusedError(405, f"{scope['path'][:100]} takes {methods}")
-        if isinstance(error, HTTPException):
-            return RefusedError(
-                404, f"there is no such path; there are {', '.join(route.path for route in self._routes)}"
-            )
-        log.error("a bug: %s at %s", type(error).__name__, " ".join(traceback.format_tb(error.__traceback__)))
-        return ModelcacheError("a bug in the gate; its log tells where")
+    def _respond(self, scope: Scope, receive: Receive) -> Awaitable[Response]:
+        path, routes = scope["path"], self._routes
+        route = routes.get(path) or next((routes[each] for each in routes if fnmatchcase(path, each)), None)
+        if route and scope["method"] in route[0]:
+            return route[1](Request(scope, receive))
+        if b"websocket" in dict(scope["headers"]).get(b"upgrade", b"").lower():
+            raise RefusedError(426, NO_WEBSOCKET)
+        if route:
+            raise RefusedError(405, f"{path[:100]} takes {' or '.join(route[0])}")
+        raise RefusedError(404, f"there is no such path; there are {', '.join(routes)}")
