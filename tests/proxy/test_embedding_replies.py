@@ -6,7 +6,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from proxy.embedder import in_base64, vector
+from proxy.embedder import in_base64, vector, vocabulary
 
 from modelcache.base.errors import ContractError
 from modelcache.base.policy import Policy
@@ -131,10 +131,10 @@ def test_forged_entry_is_refused(forged):
         replies.check_foreign(FLOAT, reply._replace(value=reply.value | forged))
 
 
-def read(body, provider="openai", path="/embeddings", send_secrets=False):
+def read(body, provider="openai", path="/embeddings", send_secrets=False, env=None):
     route = resolve_route(f"{provider}/any", {}, {f"{provider.upper()}_BASE_URL": "http://127.0.0.1:1"})
-    incoming, masking = Incoming(provider, path, "", {}, json.dumps(body).encode()), Masking(SecretScanner({}), "")
-    masking = masking._replace(send_secrets=send_secrets)
+    incoming = Incoming(provider, path, "", {}, json.dumps(body).encode())
+    masking = Masking(SecretScanner({}), "", env or {}, send_secrets)
     return read_batch(incoming, lambda model: route._replace(model=model), Policy(1), masking, {})
 
 
@@ -148,10 +148,10 @@ def test_what_is_in_a_key():
     assert len({key(), *(key(**fields) for fields in others)}) == 6
 
 
-def test_keys_are_pinned():
+def test_keys_are_pinned(tmp_path):
     """A key that moves makes users pay for their vectors again."""
     gemini = {"content": {"parts": [{"text": "a"}]}, "taskType": "CLUSTERING"}
-    batches = [read({"model": "m", "input": each}) for each in ("a", [1, 2])]
+    batches = [read({"model": "m", "input": each}, env=vocabulary(tmp_path)) for each in ("a", [1, 2])]
     batches.append(read(gemini, "gemini", "/v1/models/m:embedContent"))
     assert [batch.requests[0].key[:16] for batch in batches] == [
         "758aa7a999fe8bf2",
@@ -174,6 +174,6 @@ def test_send_secrets_leaves_the_input_alone():
         {"input": "a", "encoding_format": "int8"},
     ],
 )
-def test_request_that_is_not_split_keeps_its_body(body):
-    whole = read(body).whole
+def test_request_that_is_not_split_keeps_its_body(body, tmp_path):
+    whole = read(body, env=vocabulary(tmp_path)).whole
     assert whole.policy.uncacheable and whole.body == body

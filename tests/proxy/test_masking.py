@@ -10,7 +10,7 @@ from proxy.fronts import Exec, both_protocols, key_of, open_gate, verdict
 from proxy.wire import question, saying, text_of
 
 from support.fake_secrets import noise
-from support.model_server import Response
+from support.model_server import Response, completion
 
 MARKED = "Give [secret:gitlab-token#1] to masked-email-1@corp.com"
 
@@ -158,6 +158,11 @@ def test_reply_with_a_placeholder_that_cannot_be_restored_is_an_error(project, m
                 front.post("openai", question(f"{order('one')} {number} [secret:key#7] secret:key#8"))
             )
     assert "warning: 5 requests got no good reply" in front.stderr and front.code == 0
+
+
+def test_reply_that_is_cut_off_inside_a_placeholder_is_delivered_as_cut_off(running, model):
+    model.script(completion("Give [secret:gitl", finish_reason="length"))
+    assert running.post("openai", question(order("one"))).json()["choices"][0]["finish_reason"] == "length"
 
 
 def test_stream_with_a_placeholder_that_cannot_be_restored_ends_in_an_error(front, model):

@@ -75,7 +75,9 @@ class Conversation(Placeholders):
 
     def unknown_in(self, texts: Iterable[str]) -> set[str]:
         """What starts like a placeholder in a reply's texts, and was neither given out nor in any turn as it is."""
-        return marks.traces_in(self.put_back("\0".join(texts), lambda *_: "\0")) - self._lookalikes
+        # A reply that is cut off may end inside a good one.
+        said = "\0".join(text.removesuffix(self.open_end(text)) for text in texts if marks.traces_in(text))
+        return marks.traces_in(self.put_back(said, lambda *_: "\0")) - self._lookalikes
 
     def open_end(self, text: str) -> str:
         """The end of the text, if the next piece of a stream may make a placeholder of it."""

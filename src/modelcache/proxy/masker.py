@@ -114,12 +114,16 @@ class Masked:
     def guarding(self, request: Request) -> Request:
         """A stored reply may quote an earlier turn whose values this process has not seen."""
 
-        def recheck(reply: Reply) -> None:
-            assert request.recheck
-            request.recheck(reply)
+        def check(first: Callable[[Reply], None] | None, reply: Reply) -> None:
+            assert first
+            first(reply)
             self._check_placeholders(jsontext.without(reply.value, STREAM))
 
-        return request._replace(recheck=recheck) if self.has_past else request
+        if not self.has_past:
+            return request
+        return request._replace(
+            recheck=partial(check, request.recheck), check_foreign=partial(check, request.check_foreign)
+        )
 
     def _check_placeholders(self, reply: Any) -> None:
         if not (self.hidden or self.has_past):

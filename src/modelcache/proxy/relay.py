@@ -80,12 +80,11 @@ class Relay:
 
     def said(self) -> Json:
         """As much of the reply as can be read, whatever is wrong with it."""
-        if self._recording:
-            return self._recording.so_far()
-        with suppress(ValueError):
-            if not self._has_begun and isinstance(value := jsontext.loads(self._end.decode(), strict=False), dict):
-                return value
-        return {}
+        said = self._recording.so_far() if self._recording else None
+        if not self._has_begun:
+            with suppress(ValueError):
+                said = jsontext.loads(self._end.decode(), strict=False)
+        return said if isinstance(said, dict) else {}
 
     def is_forgotten(self) -> bool:
         """Whether the provider has refused the request for an ID that it does not know."""
