@@ -4,14 +4,18 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
 from modelcache import Client, UsageError, masking
 from modelcache.base import files
 from modelcache.masking.secrets import SecretScanner
-from modelcache.run import question_maker
+from modelcache.run import question, question_maker
 from support.model_server import completion
 
 ECHO, PLAIN = "Say: {{ input }}", "The build failed on the second step."
@@ -52,7 +56,7 @@ def test_only_a_text_that_had_something_to_hide_is_scanned_again(ask, monkeypatc
 def test_a_secret_that_earlier_rules_passed_is_masked(ask, model, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(SecretScanner, "find", lambda self, text: [])
-        earlier.setattr(question_maker, "RULES", "earlier")
+        earlier.setattr(question, "RULES", "earlier")
         ask(SECRET)
     answer, warnings = ask(SECRET)
     assert (answer.hit, warnings) == (False, ["masked 1 secret (password)"])
@@ -83,6 +87,63 @@ def test_a_stand_in_address_is_not_taken_for_the_address_that_it_stood_for(ask, 
     model.script("masked-email-1@corp.com", "nobody")
     assert ask("dana@corp.com", "who.json")[0].response == "dana@corp.com"
     assert ask("masked-email-1@corp.com", "who.json")[0].response == "nobody"
+
+
+WALNUT = "lantern-orbit-walnut-97"
+WORDS = ["$", "x", " ", "\n\n", "dana", "@corp.com", "password=", "kT9xQ2mVw7Lp4ZrB", WALNUT, WALNUT.upper()]
+WORDS += ["masked-email-1", "[volatile:a]", "[secret:password#1]"]
+TEMPLATES = [
+    {"prompt": "{{ a }}{{ input }}"},
+    {"prompt": "{{ a }}\n\n{{ input }}"},
+    {"prompt": "{{ a }}{{ input }} {{ input | lower }}"},
+    {"prompt": "{{ a }}{{ input[:12] }}"},
+    {"prompt": "{{ input }}", "system": "{{ a }}{{ input | replace('x', '') }}"},
+    {"prompt": "{{ a }} {{ input }}", "volatile": ["a"]},
+]
+RUN = st.tuples(st.integers(0, 60), st.sampled_from(["mask", "fail"]), st.sampled_from(["mask", "send"]), st.booleans())
+PLAINLY = (0, "mask", "mask", False)
+
+
+@settings(max_examples=settings().max_examples // 2, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(TEMPLATES), st.lists(st.sampled_from(WORDS), min_size=1).map("".join), st.lists(RUN, max_size=4))
+@example(TEMPLATES[0], "$dana@corp.com", [PLAINLY, (1, "mask", "mask", False)])
+@example(TEMPLATES[0], WALNUT, [(9, "mask", "mask", False), (9, "fail", "mask", True)])
+@example(TEMPLATES[2], WALNUT.upper().replace("7", "7 "), [PLAINLY, (0, "mask", "mask", True)])
+@example(TEMPLATES[4], WALNUT.replace("-", "-x"), [PLAINLY, (0, "mask", "mask", True)])
+def test_a_run_ends_the_same_with_and_without_the_scan(project, tmp_path_factory, template, text, runs):
+    """Each run cuts one text into two variables elsewhere, or has other settings, and so meets an earlier entry."""
+    folder = tmp_path_factory.mktemp("runs")
+    prompt = folder / "prompt.json"
+
+    def run(cut, knows_secret, offline):
+        warnings, env = [], project.env | ({"DEPLOY_TOKEN": WALNUT} if knows_secret else {})
+        with Client(env=env, cache_dir=folder / "cache", offline=offline, warn=warnings.append) as client:
+            (answer,) = client.run_many(prompt, inputs=[text[cut:]], variables={"a": text[:cut]})
+        return answer.key, answer.hit and answer.response, str(answer.error), warnings
+
+    for cut, secrets, emails, knows_secret in runs:
+        prompt.write_text(json.dumps({**template, "schema": {"type": "string"}, "secrets": secrets, "emails": emails}))
+        with suppress(UsageError):  # A secret in `a`, which is always scanned.
+            with mock.patch.object(question_maker.QuestionMaker, "make_unscanned", return_value=None):
+                scanned = run(cut % len(text), knows_secret, offline=True)
+            assert run(cut % len(text), knows_secret, offline=True) == scanned
+            run(cut % len(text), knows_secret, offline=False)
+
+
+def test_an_address_that_the_template_makes_keeps_every_items_reply_out_of_the_cache(project):
+    prompt = {"prompt": "Write to {{ user }}@corp.com\n\n{{ input }}", "emails": "send", "schema": {"type": "string"}}
+    project.write("mail.json", json.dumps(prompt))
+    with Client(env=project.env) as client:
+        answers = client.run_many(project.path / "mail.json", inputs=["One", "Two"], variables={"user": "dana"})
+    assert [answer.reason for answer in answers] == ["uncacheable"] * 2
+
+
+def test_a_cache_that_cannot_be_read_is_reported_once_for_all_inputs(project):
+    project.write("file", "")
+    warnings = []
+    with Client(env=project.env, cache_dir=project.path / "file", offline=True, warn=warnings.append) as client:
+        client.run_many(template=ECHO, inputs=["One", "Two", "Three"])
+    assert sum(warning.startswith("cannot read") for warning in warnings) == 1
 
 
 def test_a_client_that_lives_on_notices_an_edited_prompt_and_a_new_model_version(ask, project, model, monkeypatch):

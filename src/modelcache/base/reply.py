@@ -40,7 +40,7 @@ class Reply(NamedTuple):
     calls: float = 1.0
     # The input of that whole call, if it is not `input_tokens`. Some prices rise with it.
     call_tokens: int = 0
-    # The rules of masking that found nothing to hide in its question, so that a hit need not scan that again.
+    # As its Question has it, so that a hit need not scan the same input for secrets again.
     scanned_by: str = ""
 
     def shares(self, count: int) -> list["Reply"]:

@@ -44,8 +44,8 @@ class Cache:
         return [self._outcome(request, found, absences) for request in requests]
 
     def hit_in_store(self, request: Request) -> Outcome | None:
-        """It asks no remote, and spends no time on why a request misses."""
-        found = self._get((request.key,), (request.route_id,))
+        """It asks no remote. Why it misses, or why the store cannot be read, is left for `lookup` to say."""
+        found = self._get((request.key,), (request.route_id,), warns=False)
         return outcome if found.entries and (outcome := self._outcome(request, found)).hit else None
 
     def load(self, requests: Sequence[Request]) -> Found:
@@ -136,11 +136,12 @@ class Cache:
     def _put_note(self, route_id: str, version: str, note: Note) -> None:
         self.store.put_note(route_id, version, note)
 
-    def _get(self, keys: Sequence[str], route_ids: Collection[str]) -> Found:
+    def _get(self, keys: Sequence[str], route_ids: Collection[str], warns: bool = True) -> Found:
         try:
             found = self.store.get(keys, route_ids)
         except StoreError as error:
-            self._warn(str(error))
+            if warns:
+                self._warn(str(error))
             found = Found({}, {}, failed=True)
         for route_id in route_ids:
             found.notes[route_id] = self._sightings.added_to(found.notes.get(route_id, {}), route_id)

@@ -77,8 +77,8 @@ class SharedCache(Cache):
                     self._warn(f"{error}; going on without the remote")
         return self._link
 
-    def _get(self, keys: Sequence[str], route_ids: Collection[str]) -> Found:
-        found = super()._get(keys, route_ids)
+    def _get(self, keys: Sequence[str], route_ids: Collection[str], warns: bool = True) -> Found:
+        found = super()._get(keys, route_ids, warns)
         for route_id in route_ids:
             found.notes[route_id] = merge_all(found.notes[route_id], self._remote_notes.get(route_id, {}))
         return found

@@ -9,6 +9,7 @@ from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError, UsageError
 from modelcache.base.policy import Policy
 from modelcache.base.reply import Reply
+from modelcache.masking import RULES
 from modelcache.masking.marks import marks_in, mistranslated_address
 from modelcache.masking.placeholders import AddedValue, Placeholders
 from modelcache.masking.secrets import SecretScanner
@@ -41,8 +42,8 @@ class Question(NamedTuple):
     # As the template saw them, and the volatile ones among them whose real value had to be sent.
     variables: Mapping[str, str] = {}
     exposed: tuple[str, ...] = ()
-    # The rules of masking, if they have found nothing to hide in it.
-    scanned_by: str = ""
+    # Whether masking has found nothing to hide in it.
+    is_clean: bool = False
     # At the gate: whether its client will fill in the placeholders that the text came with, and check the result.
     is_filled_later: bool = False
     # The gate runs this in another process, since a client chooses the schema.
@@ -61,6 +62,16 @@ class Question(NamedTuple):
     @property
     def full_system(self) -> str:
         return with_notes(self.system, self.notes)
+
+    @property
+    def scanned_by(self) -> str:
+        """A digest of the masking rules and the variables, if the rules found nothing there or in the rendered text.
+
+        The key cannot stand for the variables: a template may cut them, or join them so that a secret looks like none.
+        """
+        if not self.is_clean:
+            return ""
+        return digest(RULES + "".join(name + digest(self.variables[name]) for name in sorted(self.variables)))[:16]
 
     def accept(self, reply: Reply) -> Reply:
         """A live reply as it is to be stored, or ContractError with what the model should repair."""

@@ -12,7 +12,6 @@ from modelcache.base.policy import Policy, why_sampled
 from modelcache.cache.key import part_digest
 from modelcache.cache.outcome import VARIABLE
 from modelcache.inputs.item import Value
-from modelcache.masking import RULES
 from modelcache.masking.labels import Labels
 from modelcache.masking.placeholders import SECRET, Placeholders
 from modelcache.masking.secrets import SecretScanner, is_secret_variable
@@ -57,18 +56,17 @@ class QuestionMaker:
         return shared
 
     def make_unscanned(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Question | None:
-        """What `make` gives if the values have nothing to hide. Nothing may be done with it but look for an entry
-        whose `scanned_by` is its own, which proves that.
+        """What `make` gives if the values have nothing to hide, which only an entry with its `scanned_by` proves.
+
+        Until then it may hold a secret, so do nothing with it but look for that entry.
         """
         if self.prompt.volatile_patterns or not shared.placeholders.found_nothing:
             return None
         question = self.make(shared, item, values, scans=False)
-        for name in values:
-            value = question.variables.get(name, "")
-            # An entry tells only of the text that was sent, and nothing of this job's own secrets.
-            if not (question.text.endswith(value) or value in question.text) or self._scanner.find_variables(value):
-                return None
-        return question if question.scanned_by else None
+        # No entry can tell of this job's own secrets.
+        others = (value for value in question.variables.values() if not question.text.endswith(value))
+        has_own = any(map(self._scanner.find_variables, (question.system, question.text, *others)))
+        return question if question.is_clean and not has_own else None
 
     def make(self, shared: SharedVariables, item: str, values: Mapping[str, Value], scans: bool = True) -> Question:
         placeholders, variables = shared.placeholders.fork(), dict(shared.masked)
@@ -111,7 +109,7 @@ class QuestionMaker:
             origin=partial(self._origin, variables),
             variables=variables,
             exposed=exposed,
-            scanned_by=RULES if placeholders.found_nothing and not self.prompt.volatile_patterns else "",
+            is_clean=placeholders.found_nothing and not self.prompt.volatile_patterns,
             **fields,
         )
 
@@ -147,7 +145,8 @@ class QuestionMaker:
         system, text = self._render(variables, placeholders)
         parts = system, _before_last_variable(text, variables)
         if parts == self._last_clean or not (found := [*chain(*map(placeholders.find_rendered, parts))]):
-            self._last_clean = parts
+            if not placeholders.sends_email:  # The next item must find that address too.
+                self._last_clean = parts
             return system, text
         secrets = [value for value, group in found if group == SECRET]
         for name, value in variables.items():
