@@ -13,7 +13,6 @@ from modelcache.gate.config import Caller
 from modelcache.gate.service import Gate
 from modelcache.proxy.embeddings.answering import Answering
 from modelcache.proxy.embeddings.batch import Batch, Masking, embedding_destination, read_batch
-from modelcache.proxy.embeddings.counts import InputCounts
 
 
 class Embeddings(Compat):
@@ -43,5 +42,5 @@ class Embeddings(Compat):
         batch = read_batch(incoming._replace(query=""), self._reader.route_to, policy, masking, context)
         batch.api.refuse_detours()
         refuse_own_token(batch.whole, token)
-        answering = Answering(batch, gate.caches[caller.namespace], InputCounts())
+        answering = Answering(batch, gate.caches[caller.namespace])
         return batch, answering, answering.look_up()

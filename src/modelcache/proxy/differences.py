@@ -60,15 +60,12 @@ def _clues(hashed: Request, api: str) -> dict[str, str]:
 
 def _without(pattern: str, text: str) -> str:
     pieces, position = [], 0
-    for start, end, kind in sorted(find_matches(text, [(pattern, BUILTIN_PATTERNS[pattern])]), key=_longest_first):
+    matches = find_matches(text, [(pattern, BUILTIN_PATTERNS[pattern])])
+    for start, end, kind in sorted(matches, key=lambda span: (span[0], -span[1])):
         if start >= position:
             pieces += [text[position:start], kind]
             position = end
     return "\0".join([*pieces, text[position:]])
-
-
-def _longest_first(span: tuple[int, int, str]) -> tuple[int, int]:
-    return span[0], -span[1]
 
 
 def _pointed(parts: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str], body: Json) -> dict[str, str]:

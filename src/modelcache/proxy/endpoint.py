@@ -239,7 +239,7 @@ class Endpoint:
         batch = read_batch(incoming, arrival.route_to, self._policy, masking, self._context, self._name)
         self.summary.masked(batch.hidden)
         answering, client = (
-            Answering(batch, self._cache, self.summary.embeddings),
+            Answering(batch, self._cache),
             self._exchange(arrival, batch.whole.key),
         )
         if (outcome := answering.look_up()).hit:

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 from modelcache.base.errors import UnansweredError
 from modelcache.base.units import plural
@@ -11,7 +12,7 @@ from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome, hits_and_misses
 from modelcache.masking.conversation import Hidden
 from modelcache.masking.placeholders import SECRET
-from modelcache.proxy.embeddings.counts import InputCounts, by_input
+from modelcache.proxy.embeddings.counts import by_input, vectors_of
 from modelcache.proxy.masker import counted
 
 _MAX_LISTED = 10
@@ -26,12 +27,10 @@ class Summary:
         # In the order in which the requests came. Those that were only passed on have no key.
         self._outcomes: list[Outcome | None] = []
         self._by_request: dict[str, list[int]] = {}
-        self._inputs: dict[int, list[Outcome]] = {}
         self._retried: set[int] = set()
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
         self._hidden: set[Hidden] = set()
-        self.embeddings = InputCounts()
 
     def arrival(self, request: str, *, is_retry: bool) -> Callable[[Outcome], None]:
         """A place for one request's outcome. A retry replaces the last attempt at `request` that has no reply."""
@@ -63,12 +62,8 @@ class Summary:
 
     def for_stats(self) -> tuple[list[Outcome], list[Outcome]]:
         """The requests that count as they are, and the inputs of the embedding requests, which count one by one."""
-        whole = [
-            each
-            for at, each in enumerate(self._outcomes)
-            if each and at not in self._retried and not self._inputs.get(at)
-        ]
-        return whole, [each for inputs in list(self._inputs.values()) for each in inputs]
+        requests = self.requests()
+        return [each for each in requests if not vectors_of(each)], [*chain.from_iterable(map(by_input, requests))]
 
     def warnings(self) -> Iterator[str]:
         for why, times in self._refusals.most_common(_MAX_LISTED):
@@ -88,15 +83,17 @@ class Summary:
             yield f"{plural(times, 'miss', 'misses') if has_key else f'{times:,} other'}: {cause}"
         if len(causes) > _MAX_LISTED:
             yield f"and {plural(len(causes) - _MAX_LISTED, 'more cause')}"
-        yield from self.embeddings.lines()
+        if batches := [*filter(None, map(vectors_of, outcomes))]:
+            answered, sent = sum(len(each.inputs) for each in batches), sum(each.sent for each in batches)
+            yield f"embeddings: {plural(answered, 'input')} answered, {sent:,} sent"
         keyed = [outcome for outcome in outcomes if outcome.key]
         rest = {"other": len(outcomes) - len(keyed), "refused": refused}
         counts = [hits_and_misses(keyed), *(f"{count:,} {name}" for name, count in rest.items() if count)]
         yield f"{plural(len(outcomes) + refused, 'request')}: {', '.join(counts)}; {plural(calls, 'call')}"
 
     def _note(self, place: int, outcome: Outcome) -> None:
-        self._inputs[place] = by_input(outcome)
-        self._outcomes[place] = outcome._replace(reply=outcome.reply and outcome.reply._replace(value=None))
+        value = (vectors := vectors_of(outcome)) and vectors._replace(body=b"")
+        self._outcomes[place] = outcome._replace(reply=outcome.reply and outcome.reply._replace(value=value))
 
 
 def _why_missed(outcome: Outcome) -> str:

@@ -11,6 +11,7 @@ from modelcache.base.jsontext import Json, dig, text_at, without
 from modelcache.base.reply import Reply
 from modelcache.base.units import plural
 from modelcache.protocols import fields
+from modelcache.protocols.apis.streams import placed_texts
 from modelcache.protocols.embeddings import vectors
 from modelcache.protocols.embeddings.api import EmbeddingApi
 
@@ -122,8 +123,4 @@ def _shares(total: int, weights: Sequence[int]) -> list[int]:
 
 def _texts(value: Any) -> Iterator[str]:
     """The strings among the values, at any depth."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+    return (text for _, text in placed_texts(value, ()))

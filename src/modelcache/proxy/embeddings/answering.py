@@ -12,7 +12,7 @@ from modelcache.cache.outcome import Miss, Outcome
 from modelcache.protocols.embeddings import replies
 from modelcache.protocols.request import Request
 from modelcache.proxy.embeddings.batch import Batch
-from modelcache.proxy.embeddings.counts import InputCounts, Vectors
+from modelcache.proxy.embeddings.counts import Vectors
 from modelcache.proxy.exchange import Exchange
 from modelcache.proxy.http_reply import JSON, HttpReply, with_verdict
 from modelcache.proxy.masker import masked_header
@@ -30,8 +30,8 @@ _ROUNDS = 3
 class Answering:
     """Its Outcomes stand for the whole request, and the value of their reply is a Vectors."""
 
-    def __init__(self, batch: Batch, cache: Cache, counts: InputCounts) -> None:
-        self._batch, self._cache, self._counts = batch, cache, counts
+    def __init__(self, batch: Batch, cache: Cache) -> None:
+        self._batch, self._cache = batch, cache
         # One for each distinct input.
         self._outcomes: list[Outcome] = []
         self._miss: Miss | None = None
@@ -57,7 +57,7 @@ class Answering:
         from modelcache.proxy.embeddings.calls import Calls
         from modelcache.proxy.misses import never_recorded
 
-        whole, calls = self._batch.whole, Calls(self._batch, self._cache, proxy, exchange, self._counts)
+        whole, calls = self._batch.whole, Calls(self._batch, self._cache, proxy, exchange)
         try:
             if not whole.policy.uncacheable:
                 self._complete(calls, lock_wait)
@@ -68,7 +68,6 @@ class Answering:
                 raise never_recorded(whole)
             else:
                 reply, outcome = calls.pass_on(), self._whole()._replace(reply=Reply(None, seconds=calls.seconds))
-                self._counts.answered(len(self._batch.api.inputs))
         except ModelcacheError as error:
             outcome = self._whole()._replace(error=error)
             error.retryable |= isinstance(error, ContractError)  # The next reply may well be sound.
@@ -136,14 +135,13 @@ class Answering:
         batch, outcomes, answers = self._batch, self._outcomes, self._replies()
         with suppress(StoreError):  # The lookup has warned of a store that is down.
             self._cache.store.touch({each.key: each.created_at or 0.0 for each in outcomes if each.hit})
-        self._counts.answered(len(batch.order))
         body = replies.put_together(batch.api, [each.value for each in answers], batch.order)
         tokens = calls.tokens if calls else sum(answers[position].input_tokens for position in batch.order)
         seconds = calls.seconds if calls else sum(each.seconds for each in answers)
         counted = [
             each._replace(reply=answer._replace(value=None)) for each, answer in zip(outcomes, answers, strict=True)
         ]
-        vectors = Vectors(body, [counted[position] for position in batch.order])
+        vectors = Vectors(body, [counted[position] for position in batch.order], calls.sent if calls else 0)
         return self._whole()._replace(
             miss=self._miss if calls else None,
             reply=Reply(vectors, answers[0].model, tokens, 0, seconds, tariff=answers[0].tariff),

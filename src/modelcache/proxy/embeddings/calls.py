@@ -11,7 +11,6 @@ from modelcache.base.units import format_size, plural
 from modelcache.cache.cache import Cache, Results
 from modelcache.protocols.embeddings import replies
 from modelcache.proxy.embeddings.batch import Batch
-from modelcache.proxy.embeddings.counts import InputCounts
 from modelcache.proxy.exchange import Exchange
 from modelcache.proxy.http_reply import HttpReply, UpstreamError, refusal
 from modelcache.proxy.judging import refused_key
@@ -28,8 +27,8 @@ _NUMBER = re.compile(rb"(?<![\w-])\d{1,5}(?![\w-])")
 class Calls:
     """Those for one batch."""
 
-    def __init__(self, batch: Batch, cache: Cache, proxy: Proxy, exchange: Exchange, counts: InputCounts) -> None:
-        self._batch, self._proxy, self._exchange, self._counts = batch, proxy, exchange, counts
+    def __init__(self, batch: Batch, cache: Cache, proxy: Proxy, exchange: Exchange) -> None:
+        self._batch, self._proxy, self._exchange = batch, proxy, exchange
         self._cache, self._tariff, self._began = cache, batch.whole.tariff, time.monotonic()
         self.sent = self.tokens = 0
         self.seconds = 0.0
@@ -104,7 +103,6 @@ class Calls:
         def spend() -> None:
             self._exchange.spend()
             self.sent += inputs
-            self._counts.sent(inputs)
 
         exchange, seconds = self._exchange._replace(spend=spend), self._proxy.seconds_left(self._began)
         with self._proxy.call(request, exchange, body.encode(), seconds) as (stream, guard, started):

@@ -1,10 +1,7 @@
 """What `stats` and the summary of `exec` say about the inputs of embedding requests."""
 
-import threading
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from modelcache.base.units import plural
 from modelcache.cache.outcome import Outcome
 
 
@@ -14,6 +11,12 @@ class Vectors(NamedTuple):
     body: bytes
     # For each of the client's inputs, without its vector.
     inputs: list[Outcome]
+    # How many went to the provider.
+    sent: int
+
+
+def vectors_of(outcome: Outcome) -> Vectors | None:
+    return outcome.reply.value if outcome.reply and isinstance(outcome.reply.value, Vectors) else None
 
 
 def by_input(outcome: Outcome) -> list[Outcome]:
@@ -21,7 +24,7 @@ def by_input(outcome: Outcome) -> list[Outcome]:
 
     The inputs of a hit share the call that it saved. Those that only made a call smaller save their tokens.
     """
-    if not (outcome.reply and isinstance(vectors := outcome.reply.value, Vectors)):
+    if not (vectors := vectors_of(outcome)):
         return []
     share = 1 / len(vectors.inputs) if outcome.hit else 0.0
     return [
@@ -29,23 +32,3 @@ def by_input(outcome: Outcome) -> list[Outcome]:
         for each in vectors.inputs
         if each.reply
     ]
-
-
-class InputCounts:
-    """Safe to share between threads."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._answered = self._sent = 0
-
-    def sent(self, inputs: int) -> None:
-        with self._lock:
-            self._sent += inputs
-
-    def answered(self, inputs: int) -> None:
-        with self._lock:
-            self._answered += inputs
-
-    def lines(self) -> Iterator[str]:
-        if self._answered or self._sent:
-            yield f"embeddings: {plural(self._answered, 'input')} answered, {self._sent:,} sent"
