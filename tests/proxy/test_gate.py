@@ -149,16 +149,18 @@ def votes(gate, job, count):
     return [gate.request("POST", url, json=question(), timeout=60) for _ in range(count)]
 
 
-def test_a_jobs_identical_requests_each_have_an_answer_on_any_replica(project, gate, model):
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_jobs_identical_requests_each_have_an_answer_on_any_replica(project, model, kind, request):
+    project.env["GATE_DB"] = request.getfixturevalue("postgres").new_database() if kind == "postgres" else "gate.db"
     model.script(saying("reply 1"), Response({}, 500))
-    with open_gate(project) as replica:
+    with open_gate(project) as gate, open_gate(project) as replica:
         first, failed, second, third = *votes(gate, 41, 2), *votes(replica, 41, 1), *votes(gate, 41, 1)
         with ThreadPoolExecutor(3) as pool:
             rerun = [each for (each,) in pool.map(lambda front: votes(front, 42, 1), (gate, replica, gate))]
+        assert text_of(gate.post("openai", question())) == "reply 1"
     answers = ["reply 1", "reply 3", "reply 4"]
     assert failed.status_code == 500 and [*map(text_of, (first, second, third))] == answers
     assert sorted(map(text_of, rerun)) == answers and model.calls == 4
-    assert text_of(gate.post("openai", question())) == "reply 1"
 
 
 def test_votes_under_exec_stay_apart_at_the_gate(project, gate, model):
