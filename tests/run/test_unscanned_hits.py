@@ -13,7 +13,6 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from modelcache import Client, UsageError, masking
-from modelcache.base import files
 from modelcache.masking.secrets import SecretScanner
 from modelcache.run import question, question_maker
 from support.model_server import completion
@@ -146,8 +145,7 @@ def test_a_cache_that_cannot_be_read_is_reported_once_for_all_inputs(project):
     assert sum(warning.startswith("cannot read") for warning in warnings) == 1
 
 
-def test_a_client_that_lives_on_notices_an_edited_prompt_and_a_new_model_version(ask, project, model, monkeypatch):
-    monkeypatch.setattr(files, "_COARSEST_CLOCK", 0.05)
+def test_a_client_that_lives_on_notices_an_edited_prompt_and_a_new_model_version(ask, project, model):
     prompt = project.path / "say.txt"
     prompt.write_text("One: {{ input }}")
     with Client(env=project.env) as client:

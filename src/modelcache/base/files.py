@@ -11,8 +11,8 @@ from modelcache.base.limits import MAX_REQUEST_BYTES, check_request_size
 from modelcache.base.wording import option
 
 TEMPORARY_SUFFIX = ".modelcache-tmp"
-# Of file systems, in seconds.
-_COARSEST_CLOCK = 2.0
+# The longest tick of a file system's clock: of one that counts whole seconds, and of any other.
+_COARSE_TICK, _FINE_TICK = 2.0, 0.05
 
 
 def open_input(path: str) -> BinaryIO:
@@ -34,8 +34,8 @@ def stamp(path: str) -> object:
         status = os.stat(path)
     except OSError:
         return None
-    if time.time() - status.st_ctime < _COARSEST_CLOCK:  # It may change again, and keep its date.
-        return object()
+    if time.time() - status.st_ctime < (_FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK):
+        return object()  # It may change again within this tick, and keep its date.
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

@@ -21,7 +21,10 @@ from modelcache.protocols.route import STRUCTURED_OUTPUT_MODES
 from modelcache.run.answer import Answer
 from modelcache.run.context import Context, Packing
 from modelcache.run.makers import Makers, PromptChoice
+from modelcache.run.prompt import Prompt
+from modelcache.run.question_maker import QuestionMaker
 from modelcache.run.runner import Run, warnings_of
+from modelcache.run.unscanned import unscanned_hit
 from modelcache.upstream.budget import Budget
 
 DEFAULT_PACK_SIZE = 100_000
@@ -128,15 +131,23 @@ class Client:
         split: str | None = None,
     ) -> Answer:
         """Answer a prompt file, `builtin:NAME` or an inline `template`. Any failure raises a ModelcacheError."""
-        run, shared = self._start(prompt, template, variables, volatile, parameters, None, split)
+        maker, shared = self._start(prompt, template, variables, volatile, parameters, split)
         values: dict[str, Value] = {}
-        if (splits := _splits(run, [""])) and (input is None or diff is not None):
+        if (splits := _splits(maker.prompt, [""])) and (input is None or diff is not None):
             raise UsageError('split needs an input, and no diff; or give split="none"')
         if input is not None:
-            values[run.template.target("input", ["input"], shared)] = _input(input, "input", splits)
+            values[maker.template.target("input", ["input"], shared)] = _input(input, "input", splits)
         if diff is not None:
-            values[run.template.target("diff", ["diff", "input"], {**shared, **values})] = _diff(diff, run)
-        (answer,) = _finish(run, shared, [Item("", lambda: values)], splits)
+            values[maker.template.target("diff", ["diff", "input"], {**shared, **values})] = _diff(
+                diff, maker.prompt, self._context
+            )
+        # A plain hit needs no Run, which would be a third of its time.
+        if not (splits or maker.prompt.translates) and (
+            hit := unscanned_hit(self._context, maker, maker.share(shared), "", values)
+        ):
+            self._context.record([hit.outcome])
+            return hit
+        (answer,) = _finish(self._run(maker), shared, [Item("", lambda: values)], splits)
         if answer.error:
             raise answer.error
         return answer
@@ -157,8 +168,8 @@ class Client:
         if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
             raise UsageError("inputs must be several texts; for one, use run")
         pack_size = DEFAULT_PACK_SIZE if readers.boolean(pack, "pack") else None
-        run, shared = self._start(prompt, template, variables, volatile, parameters, pack_size, split)
-        run.template.target("inputs", ["input"], shared)
+        maker, shared = self._start(prompt, template, variables, volatile, parameters, split)
+        maker.template.target("inputs", ["input"], shared)
         if (has_paths := isinstance(inputs, Mapping)) and "path" in shared:
             raise UsageError("{{ path }} is filled already, so the keys of inputs cannot fill it; give only one")
 
@@ -168,8 +179,8 @@ class Client:
 
         named = inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs)
         items = [Item(str(name), partial(read, str(name), text), str(name) * has_paths) for name, text in named]
-        splits = _splits(run, [item.source for item in items])
-        return _finish(run, shared, items, splits)
+        splits = _splits(maker.prompt, [item.source for item in items])
+        return _finish(self._run(maker, pack_size), shared, items, splits)
 
     def prepare(
         self,
@@ -180,23 +191,21 @@ class Client:
         is_dry_run: bool = False,
     ) -> Run:
         """A run that still needs its items. This is the command's way in, and no part of the API."""
+        return self._run(self._maker(choice, variables, parameters), pack_size, is_dry_run)
+
+    def _maker(self, choice: PromptChoice, variables: Variables, parameters: Mapping[str, Any]) -> QuestionMaker:
         if self._is_closed:
             raise UsageError("this Client is closed; make a new one")
         if (parent := self._context).pid != os.getpid():  # On a shared connection, a fork could get another's reply.
             self._open(parent.settings, parent.cache.store.location, parent.warn)
-        maker = self._makers.get(choice, variables, parameters)
+        return self._makers.get(choice, variables, parameters)
+
+    def _run(self, maker: QuestionMaker, pack_size: int | None = None, is_dry_run: bool = False) -> Run:
         return Run(self._context.for_run(is_dry_run), maker, Packing(pack_size) if pack_size else None)
 
     def _start(
-        self,
-        prompt: Any,
-        template: Any,
-        variables: Any,
-        volatile: Any,
-        parameters: Any,
-        pack_size: int | None,
-        split: Any,
-    ) -> tuple[Run, Variables]:
+        self, prompt: Any, template: Any, variables: Any, volatile: Any, parameters: Any, split: Any
+    ) -> tuple[QuestionMaker, Variables]:
         """Check the arguments that `run` and `run_many` have in common."""
         shared, unkeyed = readers.texts(variables, "variables"), readers.texts(volatile, "volatile")
         if twice := shared.keys() & unkeyed.keys():
@@ -205,16 +214,16 @@ class Client:
         path = None if prompt is None else readers.path(prompt, "prompt")
         text = None if template is None else readers.unicode_text(template, "template")
         choice = PromptChoice(path, text, tuple(unkeyed), None if split is None else _SPLIT(split, "split"))
-        run = self.prepare(choice, shared, readers.mapping(parameters, "parameters"), pack_size)
+        maker = self._maker(choice, shared, readers.mapping(parameters, "parameters"))
         for name in shared:
-            if not run.template.uses(name) and name not in run.prompt.volatile:
-                run.context.warn(f"{run.prompt.title} does not use the variable {name}")
-        return run, shared
+            if not maker.template.uses(name) and name not in maker.prompt.volatile:
+                self._context.warn(f"{maker.prompt.title} does not use the variable {name}")
+        return maker, shared
 
 
-def _splits(run: Run, paths: Iterable[str]) -> bool:
+def _splits(prompt: Prompt, paths: Iterable[str]) -> bool:
     """A program has its rows apart already, so a table is one input here."""
-    return run.prompt.split != "none" and any(run.prompt.split_mode(path) in ("markdown", "strings") for path in paths)
+    return prompt.split != "none" and any(prompt.split_mode(path) in ("markdown", "strings") for path in paths)
 
 
 def _finish(run: Run, variables: Variables, items: list[Item], splits: bool) -> list[Answer]:
@@ -231,13 +240,13 @@ def _finish(run: Run, variables: Variables, items: list[Item], splits: bool) -> 
     return run.by_item()
 
 
-def _diff(patch: str | bytes, run: Run) -> Value:
+def _diff(patch: str | bytes, prompt: Prompt, context: Context) -> Value:
     from modelcache.inputs.diff import read_patch
 
     data = patch if isinstance(patch, bytes) else readers.unicode_text(patch, "diff").encode()
-    change = read_patch(data, "diff", run.prompt.exclude, run.context.settings.env)
+    change = read_patch(data, "diff", prompt.exclude, context.settings.env)
     for path, why in [*change.left_out, *((file.path, "it is binary") for file in change.files if file.is_unseen)]:
-        run.context.warn(f"left out {path}: {why}")
+        context.warn(f"left out {path}: {why}")
     if not change.files:
         raise UsageError("diff has no file to show, so there is nothing to ask about")
     return [(file.path, file.lines) for file in change.files]

@@ -90,9 +90,6 @@ class DirectBackend(OwnCache):
 
             self._requests = PieceRequests(maker.request)
 
-    def hit_in_folder(self, question: Question) -> Outcome | None:
-        return self._context.cache.hit_in_store(self._requests.request(question))
-
     def tariff(self, question: Question) -> Tariff:
         return self._requests.request(question).tariff
 

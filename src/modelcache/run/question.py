@@ -71,7 +71,11 @@ class Question(NamedTuple):
         """
         if not self.is_clean:
             return ""
-        return digest(RULES + "".join(name + digest(self.variables[name]) for name in sorted(self.variables)))[:16]
+        described = RULES
+        for name, value in sorted(self.variables.items()):
+            # The key has the text, so a length is enough for the value that ends it, which is mostly the large one.
+            described += f" {name}={len(value) if self.text.endswith(value) else digest(value)}"
+        return digest(described)[:16]
 
     def accept(self, reply: Reply) -> Reply:
         """A live reply as it is to be stored, or ContractError with what the model should repair."""

@@ -63,10 +63,11 @@ class QuestionMaker:
         if self.prompt.volatile_patterns or not shared.placeholders.found_nothing:
             return None
         question = self.make(shared, item, values, scans=False)
+        if not question.is_clean or question.exposed:
+            return None
         # No entry can tell of this job's own secrets.
-        others = (value for value in question.variables.values() if not question.text.endswith(value))
-        has_own = any(map(self._scanner.find_variables, (question.system, question.text, *others)))
-        return question if question.is_clean and not has_own else None
+        others = [value for value in question.variables.values() if not question.text.endswith(value)]
+        return None if any(map(self._scanner.find_variables, (question.system, question.text, *others))) else question
 
     def make(self, shared: SharedVariables, item: str, values: Mapping[str, Value], scans: bool = True) -> Question:
         placeholders, variables = shared.placeholders.fork(), dict(shared.masked)

@@ -16,7 +16,7 @@ from modelcache.base.errors import (
 )
 from modelcache.base.wording import option
 from modelcache.cache.outcome import Outcome
-from modelcache.inputs.item import Item, Value
+from modelcache.inputs.item import Item
 from modelcache.run.answer import Answer
 from modelcache.run.backends import for_routes
 from modelcache.run.context import Backend, Context, Packing
@@ -24,6 +24,7 @@ from modelcache.run.direct import DirectBackend
 from modelcache.run.prompt import Prompt
 from modelcache.run.question import Question
 from modelcache.run.question_maker import QuestionMaker, SharedVariables
+from modelcache.run.unscanned import unscanned_hit
 from modelcache.upstream.budget import went_on_failures
 
 # Items in a row that find the server down or the key refused. A few may be those items' bad luck.
@@ -127,22 +128,10 @@ class Run:
     def _make(self, shared: SharedVariables, item: Item) -> Question | Answer:
         try:
             values = item.read()
-            return self._unscanned_hit(shared, item.name, values) or self.maker.make(shared, item.name, values)
+            hit = unscanned_hit(self.context, self.maker, shared, item.name, values, bool(self.packing))
+            return hit or self.maker.make(shared, item.name, values)
         except UsageError as error:
             return self._unreadable(item, error)
-
-    def _unscanned_hit(self, shared: SharedVariables, item: str, values: Mapping[str, Value]) -> Answer | None:
-        """Scanning is most of a large hit. The text may hold a secret, so its key goes to no remote and no gate."""
-        try:
-            if isinstance(self.backend, DirectBackend) and (
-                question := self.maker.make_unscanned(shared, item, values)
-            ):
-                hit = self.backend.hit_in_folder(question)
-                if hit and hit.reply and hit.reply.scanned_by == question.scanned_by:
-                    return Answer(question, hit)
-        except UsageError:  # It will come again, with nothing in it that should be hidden.
-            pass
-        return None
 
     def _unreadable(self, item: Item, error: UsageError) -> Answer:
         """It fails alone, unless it is the only item, or no other would fare better."""

@@ -54,6 +54,9 @@ class Template:
         self.included_files: list[str] = []
         self.system_sources = self._inspect(_SYSTEM, set())
         self.prompt_sources = self._inspect(_PROMPT, set())
+        # Most system texts have no tag, and need be rendered only once.
+        has_tags = any(start in self._sources[_SYSTEM] for start in ("{{", "{%"))
+        self._fixed_system = None if has_tags else self._engine.render_template(_SYSTEM)
 
     def uses(self, variable: str) -> bool:
         return self.is_open or variable in self.variables
@@ -71,7 +74,7 @@ class Template:
 
     def target(self, source: str, names: Sequence[str], filled: Container[str] = ()) -> str:
         """The variable that an input fills: the first of its names that the template uses."""
-        name = next((name for name in names if name in self.variables), names[0])
+        name = next(filter(self.variables.__contains__, names), names[0])
         if not self.uses(name):
             wanted = " or ".join(f"{{{{ {name} }}}}" for name in names)
             raise UsageError(
@@ -90,7 +93,8 @@ class Template:
         try:
             render = self._engine.render_template
             values = _nested(variables) if "row" in variables else variables
-            return render(_SYSTEM, **values), render(_PROMPT, **values)
+            system = render(_SYSTEM, **values) if self._fixed_system is None else self._fixed_system
+            return system, render(_PROMPT, **values)
         except minijinja.TemplateError as error:
             raise self._explain(error, variables) from None
 
