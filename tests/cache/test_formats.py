@@ -65,6 +65,17 @@ def test_a_database_counts_before_and_after_a_gate_has_opened_it(project, versio
     assert (stats["hits"], stats["misses"], stats["spent"]["tokens"]) == (1, 2, 36)
 
 
+@pytest.mark.parametrize("where", [(), ("--namespace", "default")])
+def test_upkeep_of_a_database_that_no_gate_has_migrated(project, where):
+    with closing(sqlite3.connect(project.path / "gate.db")) as database:
+        database.executescript((REPOSITORY / "tests/formats/gate-1.sql").read_text(encoding="utf-8"))
+    where = ("--db", "gate.db", *where)
+    (listed,) = project.modelcache("ls", "--json", *where).json
+    assert project.modelcache("show", listed["key"], *where).json["response"] == "reply 1"
+    project.modelcache("rm", listed["key"], *where)
+    assert project.modelcache("gc", "--json", *where).json["kept"] == 0
+
+
 def test_entries_of_exec_in_format_1(project):
     shutil.copytree(REPOSITORY / "tests/formats/exec-1", project.cache)
     with Exec(project, "--offline", "--max-age", "never", env=NOWHERE) as front:

@@ -20,8 +20,10 @@ from modelcache.cache.versions import Note, Notes, read_note
 _PAGE = 200
 # More than a row has, so that a statement of large entries is still quick.
 _VALUES_FOR_ENTRY = 15
-# Entries and one route's notes in a single statement, so that a hit takes one round trip.
-_GET = """SELECT entry, key, used_at, size, '' FROM responses WHERE namespace = ? AND key IN ({}) UNION ALL
+_GET = "SELECT entry, key, used_at, size, '' FROM responses WHERE namespace = ? AND key IN ({})"
+# A route's notes come in the same statement, so that a hit takes one round trip. Upkeep asks for none, and so also
+# reads a database that no gate has migrated yet.
+_AND_NOTES = """ UNION ALL
     SELECT NULL, version, seen_at, replies, after_versions FROM model_versions WHERE namespace = ? AND route = ?"""
 
 
@@ -58,8 +60,9 @@ class SqlStore:
         entries: dict[str, bytes] = {}
         notes: dict[str, Notes] = {}
         for some, route_id in zip_longest(chunks(keys) if len(keys) > 1 else [keys], route_ids, fillvalue=""):
-            versions, values = {}, (self._namespace, *(some or [""]), self._namespace, route_id)
-            for entry, name, *note in self._database.read(_get_sql(len(some) or 1), values):
+            route = (self._namespace, route_id) if route_ids else ()
+            versions, values = {}, (self._namespace, *(some or [""]), *route)
+            for entry, name, *note in self._database.read(_get_sql(len(some) or 1, bool(route)), values):
                 if entry is None:
                     versions[name] = _note(*note)
                 else:
@@ -173,8 +176,8 @@ class WholeDatabase(SqlStore):
 
 
 @cache
-def _get_sql(keys: int) -> str:
-    return _GET.format(slots(keys))
+def _get_sql(keys: int, with_notes: bool) -> str:
+    return _GET.format(slots(keys)) + (_AND_NOTES if with_notes else "")
 
 
 def _note(seen_at: float, replies: int, after: str) -> Note:
