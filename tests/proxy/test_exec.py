@@ -11,6 +11,7 @@ from proxy import wire
 from proxy.fronts import REAL_KEY, Exec, both_protocols, verdict
 from proxy.wire import question, saying, text_of
 
+from support.gate import HeldReply
 from support.model_server import ModelServer, Response, completion
 
 NO_KEYS = {"OPENAI_API_KEY": None, "ANTHROPIC_API_KEY": None}
@@ -279,3 +280,13 @@ def test_hits_load_neither_the_http_client_nor_the_gate(project):
         texts(front, 1)
     assert "import 'modelcache.proxy.endpoint'" in front.stderr
     assert not any(f"import '{name}'" in front.stderr for name in ("requests", "jsonschema", "starlette", "filelock"))
+
+
+@pytest.mark.parametrize("path", ["chat/completions", "embeddings"])
+def test_a_call_that_gets_no_reply_counts_as_spent(project, model, path):
+    body = {"model": "m", "input": "Hi"} if path == "embeddings" else wire.question("Hi")
+    with HeldReply() as held, Exec(project, "--timeout", "1s") as front:
+        model.script(held)
+        assert not front.request("POST", f"{front.urls['openai']}/{path}", json=body).ok
+    spent = project.modelcache("stats", "--json").json["spent"]
+    assert (spent["calls"], spent["unmeasured"]) == (1, 1)

@@ -127,7 +127,7 @@ def test_blank_finish_reason_counts_only_below_any_cap(running, model):
 def test_reply_to_a_prompt_that_ollama_has_cut_is_not_stored(running, model):
     def is_stored(words, tokens):
         usage = {"prompt_tokens": tokens, "completion_tokens": 1}
-        model.script(Response(completion("Hi").body | {"system_fingerprint": "fp_ollama", "usage": usage}))
+        model.default = Response(completion("Hi").body | {"system_fingerprint": "fp_ollama", "usage": usage})
         return running.has_entry(running.post("openai", question("word " * words)))
 
     assert is_stored(200, 210) and is_stored(201, 0) and is_stored(9000, 9010)

@@ -29,7 +29,10 @@ def test_a_miss_then_a_hit_under_either_base_url(project, ollama):
     assert first["response"].strip() and "." not in first["response"]
 
 
-def test_a_model_that_is_made_again_loses_its_answers_at_the_next_miss(project, ollama):
+@pytest.mark.parametrize("provider", ["ollama", "openai"])
+def test_a_model_that_is_made_again_loses_its_answers_at_the_next_miss(project, ollama, provider):
+    project.env["OPENAI_BASE_URL"] = f"{ollama}/v1"
+
     def make(system):
         with requests.Session() as session:
             session.trust_env = False
@@ -37,7 +40,9 @@ def test_a_model_that_is_made_again_loses_its_answers_at_the_next_miss(project, 
             session.post(f"{ollama}/api/create", json=made, timeout=60).raise_for_status()
 
     def reason(question, *flags):
-        return project.run("--prompt", question, *SHORT, "--model", "ollama/remade", "--json", *flags).json["reason"]
+        return project.run("--prompt", question, *SHORT, "--model", f"{provider}/remade", "--json", *flags).json[
+            "reason"
+        ]
 
     make("Be brief.")
     assert [reason(QUESTION), reason("Name a colour."), reason(QUESTION)] == ["new", "changed", None]

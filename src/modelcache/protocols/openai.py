@@ -68,10 +68,14 @@ def read_text(sent: Json, body: Json) -> str:
 
 def check_prompt(sent: Json, body: Json) -> None:
     """Raises ReplyError if the reply shows that the model was not given the whole prompt."""
-    if body.get("system_fingerprint") == "fp_ollama":
+    if is_from_ollama(body):
         from modelcache.protocols.ollama_chat import check_prompt_was_whole
 
         check_prompt_was_whole(sent, with_usage(None, body).input_tokens)
+
+
+def is_from_ollama(body: Any) -> bool:
+    return text_at(body, "system_fingerprint") == "fp_ollama"
 
 
 def message_of(choice: Any) -> tuple[Json, Any]:

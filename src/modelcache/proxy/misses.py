@@ -1,8 +1,9 @@
 """The caching proxy's misses. They are apart because they need an HTTP client, which hits do without."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ContractError, ModelcacheError, UnansweredError, UsageError
@@ -20,7 +21,8 @@ from modelcache.proxy.privacy import why_private
 from modelcache.proxy.recovery import retire
 from modelcache.proxy.relay import Relay
 from modelcache.upstream.credentials import Credentials
-from modelcache.upstream.transport import Stream, Transport
+from modelcache.upstream.ollama_server import OllamaServers
+from modelcache.upstream.transport import Body, Stream, Transport
 
 _LONGEST_VERSION = 200
 
@@ -35,6 +37,7 @@ class Proxy:
     def __init__(self, env: Mapping[str, str], *, timeout: float, connections: int, stands_in: bool = False) -> None:
         self._env, self._timeout, self._stands_in = env, timeout, stands_in
         self._transport = Transport(env, connections=connections, trusts_as_sdks=stands_in)
+        self._ollama = OllamaServers(self._transport)
 
     def fill(
         self, cache: Cache, request: Request, miss: Outcome, exchange: Exchange, lock_wait: float | None
@@ -74,6 +77,10 @@ class Proxy:
         """For a call that starts now. `arrived` is its request's time on the monotonic clock."""
         return self._timeout - (time.monotonic() - arrived if self._stands_in else 0)
 
+    def build(self, request: Request) -> Callable[[Any], str]:
+        """See `OllamaServers.build`."""
+        return self._ollama.build(request, Credentials(request.route, self._env))
+
     @contextmanager
     def call(
         self, request: Request, exchange: Exchange, data: bytes | Iterable[bytes], seconds: float
@@ -105,8 +112,12 @@ class Proxy:
         self, cache: Cache, relay: Relay, data: bytes | Iterable[bytes], seconds: float
     ) -> Reply | ModelcacheError:
         """Make one call. The relay passes the reply on, and holds back its end."""
+        request, began = relay.request, time.monotonic()
+        body = Body(data) if request.api and isinstance(data, bytes) else None
         try:
-            with self.call(relay.request, relay.exchange, data, seconds) as (got, guard, started):
+            build = self.build(request) if request.api else lambda _: ""
+            with self.call(request, relay.exchange, body or data, seconds) as (got, guard, started):
+                body = None
                 try:
                     relay.read(got, guard, started + seconds)
                 finally:
@@ -115,15 +126,16 @@ class Proxy:
                 relay.exchange.check_placeholders(said)
         except ModelcacheError as error:
             error.retryable |= isinstance(error, ContractError)  # The next reply may well be sound.
+            if body and body.is_sent:  # No reply began, and the provider may bill it all the same.
+                cache.bill(request.prompt_name, Reply(None, seconds=time.monotonic() - began, tariff=request.tariff))
             relay.broken_by = error
             return error
         try:
             reply = judge(relay, guard)
         except ModelcacheError as error:
             return error
-        return reply._replace(
-            model=reply.model[:_LONGEST_VERSION], seconds=time.monotonic() - started, tariff=relay.request.tariff
-        )
+        version = reply.model and reply.model[:_LONGEST_VERSION] + build(reply.value)
+        return reply._replace(model=version, seconds=time.monotonic() - started, tariff=request.tariff)
 
 
 def _bill(cache: Cache, relay: Relay, said: jsontext.Json, guard: KeyGuard, seconds: float) -> None:

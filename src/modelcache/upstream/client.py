@@ -109,9 +109,9 @@ class ModelClient:
         headers = {"content-type": "application/json", **request.headers, **credentials.headers}
         url, data = credentials.with_secret_query(request.url), Body(jsontext.dumps(request.body).encode())
         try:
-            build = self._ollama.build(route, credentials, deadline) if route.protocol == "ollama" else ""
-            if isinstance(build, Failure):
-                return build
+            if failure := self._ollama.check_version(route, credentials, deadline):
+                return failure
+            build = self._ollama.build(request, credentials)
             response = self._transport.request(
                 "POST", url, headers=headers, data=data, timeout=deadline - time.monotonic()
             )
@@ -135,7 +135,7 @@ class ModelClient:
             pay(cost)
         if failure:
             return failure
-        text = _text(request, body, credentials, version := model and model + build)
+        text = _text(request, body, credentials, version := model and model + build(body))
         # Blanking the key would pass off a changed reply as the model's own.
         if names_key or credentials.appear_in(text):
             raise ReplyError(

@@ -88,7 +88,7 @@ def check_foreign(api: EmbeddingApi, reply: Reply) -> None:
         is_sound = (
             value["usage"] == _counts(value["usage"])
             and all(name in _NAMES and isinstance(text, str) for name, text in value["names"].items())
-            and value["names"].get(api.version_field, "") == reply.model
+            and value["names"].get(api.version_field, "") in (reply.model, reply.model.rpartition("@")[0] or None)
             and api.vector_field not in value["beside"].keys()  # noqa: SIM118
             and not any(_texts(value["beside"]))
         )

@@ -17,6 +17,7 @@ from modelcache.proxy.judging import refused_key
 from modelcache.proxy.key_guard import KeyGuard
 from modelcache.proxy.misses import Proxy
 from modelcache.proxy.relay import passed_headers
+from modelcache.upstream.transport import Body
 
 # The largest reply that OpenAI's limits allow has about 140 MB.
 _MAX_REPLY_BYTES = 1_000_000_000
@@ -78,6 +79,7 @@ class Calls:
         api, whole = self._batch.api, self._batch.whole
         inputs = [self._batch.inputs[position] for position in positions]
         body = jsontext.dumps(api.body(whole.route, self._batch.shared, inputs))
+        build = self._proxy.build(whole)(None)
         data, guard, seconds = self._post(body, len(inputs))
         try:
             answers = replies.take_apart(api, inputs, data, seconds)
@@ -90,7 +92,10 @@ class Calls:
                 self.as_it_came = HttpReply(200, self.headers, guard.whole(bytes(data)))
             raise ContractError(guard.whole(str(error).encode()).decode()) from None
         self._bill(sum(each.input_tokens for each in answers), seconds, answers[0].model)
-        return {at: each._replace(tariff=self._tariff) for at, each in zip(positions, answers, strict=True)}
+        return {
+            at: each._replace(model=each.model + build, tariff=self._tariff)
+            for at, each in zip(positions, answers, strict=True)
+        }
 
     def _bill(self, tokens: int, seconds: float, version: str = "") -> None:
         self.tokens += tokens
@@ -105,14 +110,18 @@ class Calls:
             self.sent += inputs
 
         exchange, seconds = self._exchange._replace(spend=spend), self._proxy.seconds_left(self._began)
-        with self._proxy.call(request, exchange, body.encode(), seconds) as (stream, guard, started):
-            self.headers = passed_headers(stream, guard)
-            for chunk in stream.chunks:
-                data += chunk
-                if len(data) > _MAX_REPLY_BYTES:
-                    raise CallError(
-                        f"the reply is over the limit of {format_size(_MAX_REPLY_BYTES)}; send fewer inputs"
-                    )
+        try:
+            with self._proxy.call(request, exchange, sent := Body(body.encode()), seconds) as (stream, guard, started):
+                self.headers = passed_headers(stream, guard)
+                for chunk in stream.chunks:
+                    data += chunk
+                    if len(data) > _MAX_REPLY_BYTES:
+                        limit = format_size(_MAX_REPLY_BYTES)
+                        raise CallError(f"the reply is over the limit of {limit}; send fewer inputs")
+        except CallError:
+            if sent.is_sent:  # The provider may bill it all the same.
+                self._bill(0, 0.0)
+            raise
         if stream.status >= 300:
             reply = HttpReply(stream.status, self.headers, guard.whole(bytes(data)))
             raise UpstreamError(reply, refused_key(request, reply))
