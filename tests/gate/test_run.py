@@ -68,9 +68,7 @@ def test_a_review_has_the_key_and_the_findings_of_a_direct_run(gate, project, mo
 
 def test_a_dry_run_explains_the_gates_key_and_leaves_no_trace(gate, project, model):
     explained = project.run(*HELLO, "--explain-key", "--json").json
-    assert (
-        hashlib.sha256(explained["canonical"].replace("[upstream]", model.url).encode()).hexdigest() == explained["key"]
-    )
+    assert hashlib.sha256(explained["canonical"].encode()).hexdigest() == explained["key"]
     assert (model.calls, project.cache.exists()) == (0, False)
     assert project.run(*HELLO, "--json").json["key"] == explained["key"]
     assert "would not call" in project.run(*HELLO, "--explain-key").stdout

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -187,20 +186,6 @@ def test_a_miss_goes_down_the_list_of_routes_and_any_routes_hit_counts(project, 
         assert gate.server.metric('requests_total{reason="new"}') == 6
     asked = [request.body["model"] for request in model.requests]
     assert asked == ["free", "free", "paid", "free", "free", "paid", "paid", "paid"]
-
-
-def test_no_client_learns_where_the_gates_server_is(project, model):
-    call = {"prompt": "Hi", "prompt_name": "greeting", "retries": 0}
-    with open_gate(project) as gate:
-        said = [gate.server.post("/call", json=call).text for _ in range(2)]
-        said.append(gate.server.post("/lookup", json={"calls": [call], "explain": True}).text)
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
-        with open_gate(project) as gate:
-            said += [gate.server.post("/call", json=call).text, gate.post("openai", question()).text]
-    assert "127.0.0.1" not in "".join(said), said
-    assert "endpoint changed" in said[3] and all("[upstream]" in text for text in said[2:])
 
 
 def test_prompt_that_ollama_has_cut_or_that_is_compressed_is_not_stored(gate, model):

@@ -1,6 +1,5 @@
 """The gate's own HTTP API."""
 
-import re
 import time
 from typing import Any
 
@@ -140,10 +139,8 @@ class Api:
             request, outcome = misses[0].request, clearest([miss.outcome for miss in misses])
         reply = self._reply(question, outcome)
         if batch.get("explain"):
-            public, tariff = self._gate.config.public, public_tariff(request.tariff)
-            parts = {name: public(part) for name, part in request.parts().items()}
-            canonical = canonical_text(request._replace(url=public(request.url)))
-            return {**reply, "canonical": canonical, "parts": parts, "tariff": tariff}
+            tariff = public_tariff(request.tariff)
+            return {**reply, "canonical": canonical_text(request), "parts": request.parts(), "tariff": tariff}
         # A miss that is not offline is counted by the /call that follows it.
         if batch.get("count", True) and (outcome.hit or request.policy.offline):
             error = None if outcome.hit else UnansweredError(OFFLINE)
@@ -169,10 +166,6 @@ class Api:
 
     def _reply(self, question: Question, outcome: Outcome) -> Fields:
         fields = outcome_fields(outcome, outcome.reply and question.placeholders.restore(outcome.reply.value))
-        if outcome.miss and "endpoint" in outcome.miss.changed:  # The earlier one may be on no route any more.
-            fields["detail"] = re.sub(r"endpoint changed, \S+ -> [^\s;]+", "endpoint changed", outcome.miss.detail)
-        for failure in filter(None, (fields, fields.get("setback")) if outcome.error else ()):
-            failure["error"] = self._gate.config.public(failure["error"])
         warnings = [f"the gate {masked}"] if (masked := question.placeholders.secret_warning()) else []
         if not outcome.stored and self._gate.database.is_failing:  # The log has the cause, which names the database.
             warnings.append("the gate's database is unavailable, so answers are not cached")

@@ -29,7 +29,6 @@ from modelcache.proxy.http_reply import JSON, HttpReply, failure, refusal
 from modelcache.proxy.misses import Proxy
 from modelcache.proxy.recovery import Turns
 from modelcache.run.via_gate.messages import BusyError, status_of
-from modelcache.upstream.transport import TransportError
 
 _REMEMBERED_BYTES = 64_000_000
 _EFFORT = Effort(takes_any_reply=True)
@@ -59,8 +58,6 @@ class Compat(ABC):
             return _refusal(protocol, error)
         if isinstance(error, UsageError):  # The request was checked before, so this is about the operator's settings.
             return refusal(protocol, 502, f"{error} where the gate runs")
-        if isinstance(error, TransportError):
-            error = TransportError(self._gate.config.public(str(error)), retryable=error.retryable)
         return failure(protocol, error)
 
     async def _join(self, caller: Caller, request: Request, found: Outcome) -> Outcome | None:

@@ -11,7 +11,7 @@ from modelcache.base.settings import Settings
 from modelcache.base.units import parse_duration, parse_size
 from modelcache.cache.key import route_id, route_parts
 from modelcache.cache.stores.database import DEFAULT_NAMESPACE
-from modelcache.protocols.route import Route, public_origin
+from modelcache.protocols.route import Route
 from modelcache.run.routes import route_names
 from modelcache.run.via_gate.messages import DEFAULT_MODEL
 from modelcache.upstream.routes import resolve_route
@@ -73,16 +73,6 @@ class GateConfig:
         # By the SHA-256 of the token, so that the time a lookup takes says nothing about the token.
         self.callers = _callers(fields.get("tokens", {}), self.default_caller, self.env)
         self.is_shared = len({caller.namespace for caller in self.callers.values()}) > 1
-        # Without tokens, every client is on the operator's machine.
-        urls = {route.base_url.partition("?")[0] for route in self.routes.values() if self.callers}
-        private = [url for url in urls if public_origin(url) != "https://" + url.split("/")[2]]
-        self._private_addresses = sorted({*private, *(url.split("/")[2] for url in private)}, key=len, reverse=True)
-
-    def public(self, text: str) -> str:
-        """The text for a client, who is not to know where the gate's own servers are."""
-        for address in self._private_addresses:
-            text = text.replace(address, "[upstream]")
-        return text
 
     def listed(self, model: object) -> list[str]:
         """The routes that a call's `model` names in order, if it names several."""

@@ -144,7 +144,7 @@ def read_spent(fields: Fields, outcome: Outcome) -> list[Reply]:
 
 @lru_cache(maxsize=256)
 def public_tariff(tariff: Tariff) -> Tariff:
-    """What a job needs to price a reply. Where the gate's own servers are is not for its clients to know."""
+    """What a job needs to price a reply. It goes into the job's journal, which others may read."""
     return tariff._replace(endpoint=public_origin(tariff.endpoint))
 
 
