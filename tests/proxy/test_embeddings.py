@@ -201,14 +201,17 @@ def test_secret_in_a_list_of_tokens_is_masked(front, model):
     assert sent(model) == [[[257, *f" [secret:{kind}#1] \u00e9".encode()], plain]]
 
 
-def test_tokens_that_cannot_be_read_are_sent_only_on_request(project, model):
+def test_tokens_that_cannot_be_read_are_cached_and_said_to_be_unmasked(project, model):
     project.env["TIKTOKEN_CACHE_DIR"] = str(project.path)
     with Exec(project) as front, open_gate(project) as gate:
-        for refused in (post(front, [1, 2]), post(gate, [1, 2])):
-            assert refused.status_code == 400 and "check_embedding_ctx_length=False" in refused.text
-        assert model.calls == 0 and post(gate, [1, 2], {"x-modelcache-send-secrets": "true"}).ok
+        responses = [post(each, [1, 2]) for each in (front, front, gate, gate)]
+    assert [(verdict(each), each.headers["x-modelcache-unmasked"]) for each in responses] == [
+        ("new", "tokens"),
+        ("hit", "tokens"),
+    ] * 2
+    assert "warning: lists of tokens were not searched for secrets" in front.stderr
     with Exec(project, "--send-secrets") as front:
-        assert post(front, [1, 2]).ok
+        assert "x-modelcache-unmasked" not in post(front, [1, 2]).headers
 
 
 def test_batch_that_cannot_be_split_goes_whole_and_masked(front, model):

@@ -238,6 +238,7 @@ class Endpoint:
         incoming = incoming._replace(api=arrival.address.provider)
         batch = read_batch(incoming, arrival.route_to, self._policy, masking, self._context, self._name)
         self.summary.masked(batch.hidden)
+        self.summary.has_unread_tokens |= batch.is_unread
         answering, client = (
             Answering(batch, self._cache),
             self._exchange(arrival, batch.whole.key),

@@ -31,6 +31,7 @@ class Summary:
         # Why requests were turned away, or a key was.
         self._refusals: Counter[str] = Counter()
         self._hidden: set[Hidden] = set()
+        self.has_unread_tokens = False
 
     def arrival(self, request: str, *, is_retry: bool) -> Callable[[Outcome], None]:
         """A place for one request's outcome. A retry replaces the last attempt at `request` that has no reply."""
@@ -68,6 +69,8 @@ class Summary:
     def warnings(self) -> Iterator[str]:
         for why, times in self._refusals.most_common(_MAX_LISTED):
             yield f"{plural(times, 'request')} refused: {why}"
+        if self.has_unread_tokens:
+            yield "lists of tokens were not searched for secrets, since TIKTOKEN_CACHE_DIR has no cl100k_base"
         if secrets := [each for each in self._hidden if each.group == SECRET]:
             yield f"masked {counted(secrets)}, which the model has not seen; {option('send_secrets')} turns masking off"
 

@@ -164,4 +164,6 @@ class Answering:
         headers, batch = {"x-modelcache-inputs-sent": str(sent)}, self._batch
         if len(batch.requests) == 1:
             headers["x-modelcache-key"] = batch.requests[0].key
+        if batch.is_unread:
+            headers["x-modelcache-unmasked"] = "tokens"
         return headers | masked_header(batch.hidden)

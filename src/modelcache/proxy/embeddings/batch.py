@@ -18,7 +18,7 @@ from modelcache.protocols.embeddings import load_embedding_api, replies
 from modelcache.protocols.embeddings.api import EmbeddingApi, is_tokens
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
-from modelcache.proxy.embeddings.tokens import masked_tokens
+from modelcache.proxy.embeddings.tokens import find_vocabulary, masked_tokens
 from modelcache.proxy.keying import Destination, Incoming, destination_of, parse_object, setting_parts
 
 # Five times what OpenAI takes. Without a limit, a small request of duplicates could ask for gigabytes.
@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     # For each of the client's inputs, its position among those.
     order: list[int]
     hidden: set[Hidden]
+    # Whether its inputs are tokens for which there is no vocabulary, so that they could not be searched for secrets.
+    is_unread: bool
 
 
 class Masking(NamedTuple):
@@ -48,8 +50,8 @@ class Masking(NamedTuple):
     def apply(self, given: Any, hidden: set[Hidden]) -> Any:
         """Placeholders are numbered within one input, so that its key does not depend on its neighbours."""
         placeholders = Conversation(self.scanner, emails="send")
-        if is_tokens(given) and not self.send_secrets:
-            masked = masked_tokens(given, partial(self._masked, placeholders=placeholders), self.env)
+        if is_tokens(given) and not self.send_secrets and (vocabulary := find_vocabulary(self.env)):
+            masked = masked_tokens(given, partial(self._masked, placeholders=placeholders), vocabulary)
         else:
             masked = self._masked(given, placeholders)
         hidden |= placeholders.hidden()
@@ -114,7 +116,8 @@ def read_batch(
     whole = one._replace(key=key, body=api.body(route, shared, masked), item="embeddings", recheck=None)
     requests = [one._replace(key=key) for key in by_key]
     order = [] if why else [positions[key] for key in keys]
-    return Batch(api, whole, shared, list(by_key.values()), requests, order, hidden)
+    is_unread = is_tokens(api.inputs[0]) and not (masking.send_secrets or find_vocabulary(masking.env))
+    return Batch(api, whole, shared, list(by_key.values()), requests, order, hidden, is_unread)
 
 
 def _keyed_names(api: EmbeddingApi) -> list[str]:

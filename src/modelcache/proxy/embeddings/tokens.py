@@ -9,11 +9,10 @@ import re
 import tempfile
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-
-from modelcache.proxy.masked_fields import UnmaskableError
 
 # tiktoken names its copy of cl100k_base by the SHA-1 of the file's URL.
 VOCABULARY_FILE = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"
@@ -24,16 +23,20 @@ _WORDS = (
 )
 
 
-def masked_tokens(tokens: list[int], mask: Callable[[str], str], env: Mapping[str, str]) -> list[int]:
+Vocabulary = tuple[dict[bytes, int], dict[int, bytes]]
+
+
+def find_vocabulary(env: Mapping[str, str]) -> Vocabulary | None:
     folder = env.get("TIKTOKEN_CACHE_DIR") or env.get("DATA_GYM_CACHE_DIR")
-    path = os.path.join(folder or os.path.join(tempfile.gettempdir(), "data-gym-cache"), VOCABULARY_FILE)
-    try:
-        ranks, pieces = _vocabulary(path)
-    except (OSError, ValueError):
-        raise UnmaskableError(
-            "a list of tokens cannot be searched for secrets, since TIKTOKEN_CACHE_DIR has no cl100k_base",
-            "send texts, as LangChain does with check_embedding_ctx_length=False",
-        ) from None
+    with suppress(OSError, ValueError):
+        return _vocabulary(
+            os.path.join(folder or os.path.join(tempfile.gettempdir(), "data-gym-cache"), VOCABULARY_FILE)
+        )
+    return None
+
+
+def masked_tokens(tokens: list[int], mask: Callable[[str], str], vocabulary: Vocabulary) -> list[int]:
+    ranks, pieces = vocabulary
     text = b"".join([pieces.get(token, b"\n") for token in tokens]).decode(errors="replace")
     if (masked := mask(text)) == text:
         return tokens
@@ -41,7 +44,7 @@ def masked_tokens(tokens: list[int], mask: Callable[[str], str], env: Mapping[st
 
 
 @cache
-def _vocabulary(path: str) -> tuple[dict[bytes, int], dict[int, bytes]]:
+def _vocabulary(path: str) -> Vocabulary:
     ranks = {b64decode(piece): int(rank) for piece, rank in map(bytes.split, Path(path).read_bytes().splitlines())}
     if not all(bytes([byte]) in ranks for byte in range(256)):
         raise ValueError
