@@ -10,7 +10,7 @@ from modelcache.base.errors import ModelcacheError, ReplyError, StoreError, forb
 from modelcache.base.policy import Policy
 from modelcache.base.reply import Reply
 from modelcache.cache.entry import BadEntryError, Entry
-from modelcache.cache.ledger import PAID, Bill, Ledger, Tally, tally
+from modelcache.cache.ledger import Bill, Ledger, Tally, tally
 from modelcache.cache.outcome import Miss, Outcome, variant_of
 from modelcache.cache.reasons import UNREADABLE, Absences, why_stale, why_unfit
 from modelcache.cache.sightings import Sightings
@@ -91,9 +91,9 @@ class Cache:
             self._keep(requests, outcomes, dict(enumerate(replies)), time.time())
         return outcomes
 
-    def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
+    def bill(self, prompt: str, cost: Reply, job: str | None = None) -> None:
         """Note what a reply cost. Whoever makes a call says so at once, since its requests may yet end in any way."""
-        self.bills.append((job, prompt, reason, cost._replace(value=None)))
+        self.bills.append((job, prompt, cost._replace(value=None)))
 
     def record(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
         """Count finished requests. Those that were answered `elsewhere` count too, but have no entry here."""

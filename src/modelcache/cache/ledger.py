@@ -8,13 +8,12 @@ from modelcache.base.errors import ReplyError, UnansweredError
 from modelcache.base.reply import Reply, Tariff
 from modelcache.cache.outcome import Outcome
 
-HIT, PAID, REUSED = "hit", "paid", "reused"
+HIT, PAID = "hit", "paid"
 # Providers raise their prices past round sizes of a request, and none does so below the least.
 _SIZE_STEP, _LEAST_SIZE = 4000, 32_000
 
-# A cost that goes with no one request: a reply that was PAID for, whatever became of it, or the part of a miss that was
-# REUSED. It has the job, unless that is the counter's own, then the prompt, one of those two reasons, and the cost.
-Bill = tuple[str | None, str, str, Reply]
+# A reply that was paid for, whatever became of it: the job, unless that is the counter's own, the prompt, and the cost.
+Bill = tuple[str | None, str, Reply]
 
 
 class Tally(NamedTuple):
@@ -24,7 +23,7 @@ class Tally(NamedTuple):
     at: float
     job: str
     prompt: str
-    # HIT, the reason of a miss, or that of a Bill, whose rows count no request.
+    # HIT, the reason of a miss, or PAID for a Bill, whose rows count no request.
     reason: str
     # For `changed`, the names of the parts that differed, joined by commas.
     cause: str
@@ -33,7 +32,7 @@ class Tally(NamedTuple):
     requests: int
     # Replies that were turned down, repaired ones included.
     rejected: int
-    # From here on, the cost: saved, for HIT and REUSED, and spent otherwise.
+    # From here on, the cost: saved, for HIT, and spent otherwise.
     calls: float = 0.0
     seconds: float = 0.0
     # Input and output. Rows of the first release have only this sum, and no route.
@@ -86,8 +85,8 @@ def tally(outcomes: Iterable[Outcome], job: str, bills: Iterable[Bill] = ()) -> 
         requests, rejected = misses.get(group, (0, 0))
         rejected += reply.rejected if reply else error.rejected if isinstance(error, ReplyError) else 0
         misses[group] = requests + 1, rejected
-    for own_job, prompt, reason, cost in bills:
-        add(job if own_job is None else own_job, prompt, reason, cost)
+    for own_job, prompt, cost in bills:
+        add(job if own_job is None else own_job, prompt, PAID, cost)
     now = time.time()
     rows = [Tally(now, job, *group, *counts) for group, counts in misses.items()]
     for (job, prompt, reason, version, tariff, size), alike in replies.items():

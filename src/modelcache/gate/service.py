@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from modelcache.base.errors import StoreError
 from modelcache.base.reply import Reply
 from modelcache.cache.cache import Cache
-from modelcache.cache.ledger import PAID
 from modelcache.cache.outcome import Outcome
 from modelcache.cache.stores import Found
 from modelcache.cache.stores.database import Database
@@ -45,9 +44,9 @@ class _MeteredCache(Cache):
     def load(self, requests: Sequence[Request]) -> Found:
         return Found(*super().load(requests)[:3], decode_quickly)
 
-    def bill(self, prompt: str, cost: Reply, job: str | None = None, reason: str = PAID) -> None:
+    def bill(self, prompt: str, cost: Reply, job: str | None = None) -> None:
         self._metrics.bill(cost)
-        super().bill(prompt, cost, job or "", reason)  # The next count may be any job's.
+        super().bill(prompt, cost, job or "")  # The next count may be any job's.
 
 
 class Gate:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from modelcache.base.ci import project_and_job
-from modelcache.cache.ledger import HIT, PAID, REUSED, SUMS, Tally
+from modelcache.cache.ledger import HIT, PAID, SUMS, Tally
 from modelcache.cache.outcome import part_title
 from modelcache.reports.costs import Cost
 from modelcache.upstream.prices import Price, Prices
@@ -26,7 +26,7 @@ class Counts:
 
     def add(self, row: Tally, price: Price | str) -> None:
         self.rejected += row.rejected
-        if row.reason in (HIT, REUSED):
+        if row.reason == HIT:
             self.hits += row.requests
             self.saved.add(row, price)
             return
