@@ -329,6 +329,11 @@ def test_a_manifest_that_cannot_be_read_is_an_error(site, text, message):
         site.run()
 
 
+def test_spaces_at_the_ends_of_a_manifests_lines_are_no_damage(site):
+    site.manifest.write_text(site.manifest.read_text().replace("\n", " \n"))
+    assert site.run() == []
+
+
 def test_runs_at_the_same_time_share_a_folder(tmp_path):
     for number in range(40):
         Site(tmp_path).write(f"Page {'x' * number}.\n", f"{number % 4}-{number}.md")

@@ -117,7 +117,7 @@ def is_tidy(text: str) -> bool:
 def _checked(text: str, path: str) -> list[str]:
     """The lines of the first half."""
     lines, checks = list[str](), list[str]()
-    for line in filter(None, text.split("\n")):
+    for line in filter(None, map(str.rstrip, text.split("\n"))):
         (checks if len(line) == _CHECK_LENGTH and line[0] != "#" else lines).append(line)
     if (first := next(iter(lines), "")) == _FIRST_LINE_OF_1:
         return lines
