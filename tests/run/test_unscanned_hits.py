@@ -12,9 +12,10 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from modelcache import Client, UsageError, masking
+from modelcache import Client, ModelcacheError, UsageError, masking
 from modelcache.masking.secrets import SecretScanner
-from modelcache.run import question, question_maker
+from modelcache.run import makers, question, question_maker
+from modelcache.run.prompt import load_prompt
 from support.model_server import completion
 
 ECHO, PLAIN = "Say: {{ input }}", "The build failed on the second step."
@@ -118,7 +119,11 @@ def test_a_run_ends_the_same_with_and_without_the_scan(project, tmp_path_factory
         warnings, env = [], project.env | ({"DEPLOY_TOKEN": WALNUT} if knows_secret else {})
         with Client(env=env, cache_dir=folder / "cache", offline=offline, warn=warnings.append) as client:
             (answer,) = client.run_many(prompt, inputs=[text[cut:]], variables={"a": text[:cut]})
-        return answer.key, answer.hit and answer.response, str(answer.error), warnings
+            try:
+                alone = client.run(prompt, input=text[cut:], variables={"a": text[:cut]}).key
+            except ModelcacheError as error:
+                alone = str(error)
+        return answer.key, answer.hit and answer.response, str(answer.error), alone, warnings
 
     for cut, secrets, emails, knows_secret in runs:
         prompt.write_text(json.dumps({**template, "schema": {"type": "string"}, "secrets": secrets, "emails": emails}))
@@ -143,6 +148,25 @@ def test_a_cache_that_cannot_be_read_is_reported_once_for_all_inputs(project):
     with Client(env=project.env, cache_dir=project.path / "file", offline=True, warn=warnings.append) as client:
         client.run_many(template=ECHO, inputs=["One", "Two", "Three"])
     assert sum(warning.startswith("cannot read") for warning in warnings) == 1
+
+
+def test_a_prompt_that_is_replaced_while_it_is_loaded_is_loaded_again(project, model, monkeypatch):
+    for word in ("One", "Two"):
+        project.write(f"{word}.txt", word + ": {{ input }}")
+    (link := project.path / "say.txt").symlink_to("One.txt")
+    time.sleep(0.1)
+
+    def load_and_replace(path):
+        prompt = load_prompt(path)
+        link.unlink()
+        link.symlink_to("Two.txt")
+        return prompt
+
+    monkeypatch.setattr(makers, "load_prompt", load_and_replace)
+    with Client(env=project.env) as client:
+        for _ in range(2):
+            client.run(link, input="a")
+    assert [request.prompt for request in model.requests] == ["One: a", "Two: a"]
 
 
 def test_a_client_that_lives_on_notices_an_edited_prompt_and_a_new_model_version(ask, project, model):

@@ -34,7 +34,8 @@ def stamp(path: str) -> object:
         status = os.stat(path)
     except OSError:
         return None
-    if time.time() - status.st_ctime < (_FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK):
+    changed_at = max(status.st_ctime, status.st_mtime)  # On Windows, the first is when it was made.
+    if time.time() - changed_at < (_FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK):
         return object()  # It may change again within this tick, and keep its date.
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

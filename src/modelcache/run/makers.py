@@ -31,8 +31,8 @@ class Makers:
 
     def __init__(self, settings: Settings, options: Mapping[str, Any], policy: Policy) -> None:
         self._settings, self._options, self._policy = settings, options, policy
-        # Each with its files and their stamps.
-        self._known: dict[object, tuple[QuestionMaker, list[str], list[object]]] = {}
+        # Each with its files, and the stamps that they had before it was made.
+        self._known: dict[object, tuple[QuestionMaker, list[str], dict[str, object]]] = {}
 
     def get(self, choice: PromptChoice, variables: Mapping[str, str], parameters: Any) -> QuestionMaker:
         # A variable that holds a secret is masked wherever else its value stands, the templates included.
@@ -40,15 +40,18 @@ class Makers:
         try:
             sent = jsontext.dumps(parameters).encode() if parameters else b"{}"
             name = os.getcwd(), choice, sent, *secrets.items()
-            if (known := self._known.get(name)) and [*map(stamp, known[1])] == known[2]:
-                return known[0]
+            known, files, earlier = self._known.get(name, (None, [], {}))
+            # Taken before the prompt is read, so that an edit in between cannot go unnoticed.
+            stamps = {file: stamp(file) for file in files}
+            if known and stamps == earlier:
+                return known
             parameters = jsontext.loads(sent.decode())
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"parameters must be JSON data: {error}") from None
         maker = self._make(choice, secrets, parameters)
         if len(self._known) >= MAX_PROMPTS:
             self._known = {}
-        self._known[name] = maker, (files := maker.template.files), [*map(stamp, files)]
+        self._known[name] = maker, maker.template.files, stamps
         return maker
 
     def _make(self, choice: PromptChoice, secrets: Mapping[str, str], parameters: Any) -> QuestionMaker:
