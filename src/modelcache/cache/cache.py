@@ -34,7 +34,7 @@ class Cache:
         """`empty` is what a miss says when the store has no entry at all."""
         self.store, self.ledger, self._warn, self._empty = store, ledger, warn, empty
         self._sightings = Sightings(self._put_note)
-        # They wait for the next count.
+        # Costs that `count` has yet to put in the ledger.
         self.bills: deque[Bill] = deque()
 
     def lookup(self, requests: Sequence[Request], found: Found | None = None, *, peek: bool = False) -> list[Outcome]:
@@ -67,6 +67,7 @@ class Cache:
         with ExitStack() as held:
             count_probe = None
             if lock_wait is not None:
+                # Entries of an older model are replaced a few at a time: a reply may show that it is still served.
                 if any(miss.is_outdated for miss in misses):
                     count_probe = held.enter_context(self._sightings.probe(route_id, lock_wait))
                 self._lock(held, requests, lock_wait)
@@ -84,7 +85,7 @@ class Cache:
         return outcomes
 
     def adopt(self, answers: Sequence[tuple[Request, Outcome, Reply]], *, peek: bool) -> list[Outcome]:
-        """End these misses with replies that another cache had, and store those unless this is only a `peek`."""
+        """End these misses with replies that a gate's cache had, and store those unless this is only a `peek`."""
         outcomes = [_answered(miss, reply) for _, miss, reply in answers]
         if not peek:
             requests, replies = [request for request, _, _ in answers], [reply for _, _, reply in answers]
@@ -92,11 +93,11 @@ class Cache:
         return outcomes
 
     def bill(self, prompt: str, cost: Reply, job: str | None = None) -> None:
-        """Note what a reply cost. Whoever makes a call says so at once, since its requests may yet end in any way."""
+        """Note what a reply cost, as soon as it arrives: it was paid for even if it is rejected or the run fails."""
         self.bills.append((job, prompt, cost._replace(value=None)))
 
     def record(self, outcomes: Sequence[Outcome], job: str, elsewhere: Sequence[Outcome] = ()) -> None:
-        """Count finished requests. Those that were answered `elsewhere` count too, but have no entry here."""
+        """Count finished requests. Those answered `elsewhere`, at a gate, count too, but have no entry here."""
         try:
             self.count(outcomes, job, elsewhere)
             self.store.touch(

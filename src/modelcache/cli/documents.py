@@ -39,7 +39,7 @@ class Documents:
         return answers
 
     def count_pieces(self) -> None:
-        outcomes = [piece.outcome for part in self.run.parts for piece in part.answers]
+        outcomes = [piece.outcome for run in self.run.all_runs for piece in run.answers]
         corrected = sum(len(page.corrected) for page in self.run.pages.values())
         by_hand = f"; {plural(corrected, 'correction')} kept" if corrected else ""
         self._say(f"{plural(len(outcomes), 'piece')}: {hits_and_misses(outcomes)}{by_hand}{by_route(outcomes)}")

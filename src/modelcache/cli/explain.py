@@ -21,8 +21,8 @@ def explain(run: Run, answers: Sequence[Answer], unused: Sequence[str], as_json:
     estimate = Estimate(run.context)
     if answers and not answers[0].outcome.item and (error := answers[0].outcome.error):
         raise error
-    for part in run.parts:
-        estimate.add(part)
+    for each in run.all_runs:
+        estimate.add(each)
     would_call = sum(answer.outcome.needs_call for answer in answers)
     headline = headline_of(would_call, len(answers), estimate)
     if as_json:

@@ -105,7 +105,8 @@ def _run(flags: RunFlags, unwritten: Unwritten, publisher: "Publisher | None") -
             codes.append(answer_rows(flags, run, inputs, output, say))
         if inputs.items or not inputs.tables:
             codes.append(_run_items(flags, run, inputs, output, publisher, say))
-    if any(codes) and isinstance(run.context.budget.why_stopped, StoppedError):  # It may come after the calls ran out.
+    # A signal that came once the calls had run out is in no item's error, and must still decide the exit code.
+    if any(codes) and isinstance(run.context.budget.why_stopped, StoppedError):
         codes.append(StoppedError.exit_code)
     return gravest(codes)
 
@@ -143,8 +144,8 @@ def _run_items(
     return gravest([status.exit_code(delivered), publisher.publish(delivered) if publisher else 0])
 
 
-def _answer(run: Run, is_long: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None") -> None:
-    if is_long and (misses := sum(len(part.misses) for part in run.parts)):
+def _answer(run: Run, shows_progress: bool, quiet: bool, unwritten: Unwritten, publisher: "Publisher | None") -> None:
+    if shows_progress and (misses := sum(len(each.misses) for each in run.all_runs)):
         from modelcache.cli.progress import progress, stopping_gently
 
         # The note is replaced at once, since the job may be killed before the calls in flight are done.

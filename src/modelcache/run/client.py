@@ -92,12 +92,13 @@ class Client:
         overrides = {name: self._options.get(name) for name in ("timeout", "retries", "repairs", "jobs", "rpm")}
         settings = Settings(os.environ if env is None else readers.texts(env, "env"), None, **overrides)
         self._is_closed = False
-        self._open(settings, self._options.get("cache_dir"), warn or _log_warning)
+        # Fixed now, since a forked child opens the cache again, and may be in another folder by then.
+        self._cache_dir = settings.cache_dir(self._options.get("cache_dir"))
+        self._open(settings, warn or _log_warning)
 
-    def _open(self, settings: Settings, cache_dir: str | None, warn: Callable[[str], None]) -> None:
-        cache = open_cache(
-            settings, cache_dir, self._options.get("remote"), self._options.get("trust_committed", False), warn
-        )
+    def _open(self, settings: Settings, warn: Callable[[str], None]) -> None:
+        remote, trust_committed = self._options.get("remote"), self._options.get("trust_committed", False)
+        cache = open_cache(settings, self._cache_dir, remote, trust_committed, warn)
         self._makers = Makers(settings, self._options, self._policy)
         self._context = Context(settings, cache, Budget(self._options.get("max_calls"), settings.get("rpm")), warn)
         weakref.finalize(self, self._context.close)
@@ -197,7 +198,7 @@ class Client:
         if self._is_closed:
             raise UsageError("this Client is closed; make a new one")
         if (parent := self._context).pid != os.getpid():  # On a shared connection, a fork could get another's reply.
-            self._open(parent.settings, parent.cache.store.location, parent.warn)
+            self._open(parent.settings, parent.warn)
         return self._makers.get(choice, variables, parameters)
 
     def _run(self, maker: QuestionMaker, pack_size: int | None = None, is_dry_run: bool = False) -> Run:
@@ -222,7 +223,7 @@ class Client:
 
 
 def _splits(prompt: Prompt, paths: Iterable[str]) -> bool:
-    """A program has its rows apart already, so a table is one input here."""
+    """Whether any of them is asked piece by piece. A table is not: a program gives its rows to `run_many`."""
     return prompt.split != "none" and any(prompt.split_mode(path) in ("markdown", "strings") for path in paths)
 
 

@@ -1,4 +1,4 @@
-"""The backends that keep their own cache."""
+"""The backends that use the job's own cache, and not a gate's."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from modelcache.run.piece_requests import PieceRequests
 
 
-class OwnCache:
-    """All of a backend but the call."""
+class CachingBackend:
+    """Looks questions up in the job's cache, and fills it. A subclass says how to `_call`: the model, or a gate."""
 
     def __init__(
         self, context: Context, prompt: Prompt, requests: "RequestMaker | PieceRequests", packing: Packing | None
@@ -74,7 +74,7 @@ class OwnCache:
         raise NotImplementedError
 
 
-class DirectBackend(OwnCache):
+class DirectBackend(CachingBackend):
     """It calls the model itself."""
 
     def __init__(self, context: Context, prompt: Prompt, model: str | None, packing: Packing | None = None) -> None:

@@ -30,12 +30,15 @@ from modelcache.upstream.budget import went_on_failures
 # Items in a row that find the server down or the key refused. A few may be those items' bad luck.
 GIVE_UP_AFTER = 10
 
-# Items by their position in the answers.
+# Questions with their outcomes so far, by their position in the answers.
 _Items = dict[int, tuple[Question, Outcome]]
 
 
 class Run:
-    """Without `packing`, each item has a call of its own. A subclass may ask an item as several questions."""
+    """Call `lookup`, then `answer` unless it is a dry run, then `by_item`.
+
+    Without `packing`, each item has a call of its own. A subclass may ask an item as several questions.
+    """
 
     def __init__(self, context: Context, maker: QuestionMaker, packing: Packing | None) -> None:
         self.context, self.maker, self.packing = context, maker, packing
@@ -50,12 +53,12 @@ class Run:
         shared = self.maker.share(variables)
         made = [self._make(shared, item) for item in items]
         if self.context.cache.has_remote and any(isinstance(each, Question) for each in made):
-            # What the remote tells of model versions bears on the folder's hits too.
+            # The remote will be asked, and may know of a newer model. So the unscanned hits are looked up again too.
             made = [each.question or each if isinstance(each, Answer) else each for each in made]
         self.look_up_made(made)
 
     def look_up_made(self, made: Sequence[Question | Answer]) -> None:
-        """The same for questions. An Answer among them stands as it is."""
+        """`lookup` for questions that are made already. An Answer among them stands as it is."""
         questions = [each for each in made if isinstance(each, Question)]
         outcomes = iter(self.backend.lookup(questions) if questions else ())
         self.answers = [Answer(each, next(outcomes)) if isinstance(each, Question) else each for each in made]
@@ -69,11 +72,12 @@ class Run:
             check_schema(self.prompt.schema, self.prompt.name)
 
     def by_item(self) -> list[Answer]:
+        """One answer for each item. A subclass joins those of an item's questions."""
         return self.answers
 
     @property
-    def parts(self) -> Sequence["Run"]:
-        """The runs that ask its questions, each with a backend of its own."""
+    def all_runs(self) -> Sequence["Run"]:
+        """Itself, and any other run that asks some of its questions, with a backend of its own."""
         return (self,)
 
     @property
@@ -94,13 +98,14 @@ class Run:
 
     def answer(self, on_progress: Callable[[int], None] = lambda _done: None) -> None:
         """Answer the misses, telling `on_progress` how many more are done, and count the run."""
-        for part in self.parts:
+        for run in self.all_runs:
             try:
-                part.ask(on_progress)
+                run.ask(on_progress)
             finally:
-                part.count()
+                run._finish()
 
     def ask(self, on_progress: Callable[[int], None]) -> None:
+        """The calls that `answer` makes for this run's own questions."""
         if not self.misses:
             return
         hits = {n: (question, each) for n, (question, each) in enumerate(self.answers) if question and each.hit}
@@ -110,8 +115,8 @@ class Run:
             self._look_again(hits, keep=lambda again: again.hit or again.is_outdated)
             self._answer_misses(lambda _done: None)
 
-    def count(self) -> None:
-        """End the run."""
+    def _finish(self) -> None:
+        """Count the run for `stats`, and say what only all of its answers together can show."""
         self.backend.record([each for _, each in self.answers if each.key and not isinstance(each.error, UsageError)])
         if denied := {n: each.error for n, (_, each) in enumerate(self.answers) if each.error and each.error.setback}:
             self._blame_setbacks(denied)
@@ -134,7 +139,7 @@ class Run:
             return self._unreadable(item, error)
 
     def _unreadable(self, item: Item, error: UsageError) -> Answer:
-        """It fails alone, unless it is the only item, or no other would fare better."""
+        """The item fails alone. The whole run does if it is the only item, or if the fault is the template's."""
         if not item.name or isinstance(error, TemplateError):
             raise error
         return Answer(None, Outcome("", self.prompt.name, item.name, None, error=error))
@@ -145,6 +150,7 @@ class Run:
         return self.context.cache.ledger.failed_at(miss.key), not is_new, miss.created_at or 0.0
 
     def _may_be_outdated(self) -> bool:
+        """Whether the replies may have come from another model version than the hits."""
         if self.prompt.model_version is not None or self.prompt.keep_across_versions:
             return False
         # A reply that was turned down names its version too, but a gate does not pass that on.
@@ -159,7 +165,7 @@ class Run:
 
     def _answer_misses(self, on_progress: Callable[[int], None]) -> None:
         waiting = self.batches()
-        # By the key that was looked up: an answer may come under another, as after a gate's outage.
+        # Note the keys now: an answer may come under another, as after a gate's outage.
         asked = {miss.key: position for batch in waiting for position, (_, miss) in batch.items()}
         while waiting:
             # Start no more than the budget can pay for, or a less urgent item could take the last call.
@@ -167,7 +173,7 @@ class Run:
             for done in self._answer_all(waiting[:count]):
                 on_progress(done)
             waiting = waiting[count:]
-        for position, (question, miss) in self.misses.items():
+        for position, (question, miss) in self.misses.items():  # What is left has the key of one that was asked.
             self.answers[position] = Answer(
                 question, shared_outcome(question, miss, self.answers[asked[miss.key]].outcome)
             )
@@ -241,8 +247,8 @@ def secret_warnings(answers: Sequence[Answer]) -> list[str]:
 def warnings_of(run: Run) -> list[str]:
     asked = [
         each
-        for part in run.parts
-        for each in part.answers
+        for one in run.all_runs
+        for each in one.answers
         if each.question and (each.question.placeholders.counts or each.question.exposed)
     ]
     return [*dict.fromkeys((*secret_warnings(asked), *exposures(asked)))] if asked else []

@@ -26,6 +26,6 @@ def unscanned_hit(
             hit = context.cache.hit_in_store(context.request_maker(maker.prompt, model, is_packed).request(question))
             if hit and hit.reply and hit.reply.scanned_by == question.scanned_by:
                 return Answer(question, hit)
-    except UsageError:  # It will come again, with nothing in it that should be hidden.
+    except UsageError:  # Its message may quote a secret. The usual way raises it again, masked.
         pass
     return None

@@ -62,7 +62,7 @@ class DocumentRun(Run):
 
     def lookup(self, variables: Mapping[str, str], items: Iterable[Item]) -> None:
         shared = self.maker.share(variables)
-        self._files, made = [], {run: list[Question | Answer]() for run in self.parts}
+        self._files, made = [], {run: list[Question | Answer]() for run in self.all_runs}
         for item in items:
             try:
                 file = self._read(shared, item, variables.get("lang", ""))
@@ -70,12 +70,12 @@ class DocumentRun(Run):
                 self._files.append(file)
             except UsageError as error:
                 self._files.append(self._unreadable(item, error))
-        for run in self.parts:
+        for run in self.all_runs:
             run.look_up_made(made[run])
 
     def by_item(self) -> list[Answer]:
         """Unless this is a dry run, it puts each file together, so call it once."""
-        remaining, answers = {run: iter(run.answers) for run in self.parts}, []
+        remaining, answers = {run: iter(run.answers) for run in self.all_runs}, []
         for file in self._files:
             if isinstance(file, _File):
                 pieces = [next(remaining[self._run_for(file)]) for _ in file.questions]
@@ -84,7 +84,7 @@ class DocumentRun(Run):
         return answers
 
     @property
-    def parts(self) -> Sequence[Run]:
+    def all_runs(self) -> Sequence[Run]:
         return self, self._whole
 
     def canonical_text(self, answer: Answer) -> str | None:

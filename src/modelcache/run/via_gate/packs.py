@@ -10,7 +10,7 @@ from modelcache.cache.outcome import Miss, Outcome
 from modelcache.protocols.request import Request
 from modelcache.protocols.route import Route
 from modelcache.run.context import Batch, Context, Packing
-from modelcache.run.direct import OwnCache
+from modelcache.run.direct import CachingBackend
 from modelcache.run.file_parts import is_part
 from modelcache.run.pack_plans import plan_packs
 from modelcache.run.packing import pack, unpack
@@ -25,7 +25,7 @@ from modelcache.run.via_gate.messages import DEFAULT_MODEL
 _Name = tuple[str, str, str]
 
 
-class GatePacks(OwnCache):
+class GatePacks(CachingBackend):
     """Each method raises OutageError when the gate is down."""
 
     def __init__(
