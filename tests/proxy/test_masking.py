@@ -210,15 +210,20 @@ def picture(url):
 
 def test_what_is_given_by_url_is_asked_about_each_time(front, model):
     for _ in range(2):
-        assert verdict(front.again().post("openai", picture("https://ci.test/shot.png"))) == "uncacheable"
+        assert verdict(front.again().post("openai", picture("https://ci.test/shot.png"))) == "refresh"
     assert verdict(front.post("openai", question("Is https://ci.test/shot.png a good name?"))) == "new"
     assert model.calls == 3
 
 
-def test_urls_can_be_recorded(project):
-    with Exec(project, "--record-urls") as front:
-        verdicts = [verdict(front.again().post("openai", picture("https://ci.test/shot.png"))) for _ in range(2)]
-    assert verdicts == ["new", "hit"]
+@pytest.mark.parametrize("flag", ["--offline", "--trust-urls"])
+def test_latest_answer_about_a_url_can_be_replayed(project, flag):
+    asked = picture("https://ci.test/shot.png")
+    with Exec(project) as front:
+        for _ in range(2):
+            assert "--trust-urls would reuse" in detail(front.again().post("openai", asked))
+    with Exec(project, flag) as front:
+        replayed = front.post("openai", asked)
+    assert (verdict(replayed), text_of(replayed)) == ("hit", "reply 2")
 
 
 def test_url_goes_out_with_its_signature_and_never_with_a_credential(front, model):

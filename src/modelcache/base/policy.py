@@ -16,6 +16,7 @@ class Policy(NamedTuple):
     keep_across_versions: bool = False
     # As `refresh`, for the answers that came back untranslated.
     refresh_untranslated: bool = False
+    why_refresh: str = "a fresh answer was asked for"
 
 
 def why_sampled(parameters: Mapping[str, Any]) -> str:

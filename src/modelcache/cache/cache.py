@@ -161,7 +161,7 @@ class Cache:
         if policy.uncacheable:
             entry, miss = None, Miss("uncacheable", policy.uncacheable)
         elif policy.refresh:  # The entry was read only for its date, so that a limited run refreshes the oldest first.
-            miss = Miss("refresh", "a fresh answer was asked for")
+            miss = Miss("refresh", policy.why_refresh)
         elif not (entry or miss):
             miss = UNREADABLE if found.failed else self._why_absent(request, absences)
         reply, created_at = entry.reply if entry and not miss else None, entry.created_at if entry else None

@@ -15,7 +15,7 @@ from modelcache.cli import console, options
 @options.max_age
 @click.option("--refresh", is_flag=True, help="Ask again, and store the new answers.")
 @click.option("--record-sampled", is_flag=True, help="Also store and replay requests with a high temperature or n.")
-@click.option("--record-urls", is_flag=True, help="Also store and replay requests that give an image or a file by URL.")
+@click.option("--trust-urls", is_flag=True, help="Reuse answers about an image or a file that is given by URL.")
 @click.option("--send-secrets", is_flag=True, help="Forward secrets and e-mail addresses without masking them.")
 @options.volatile_pattern
 @options.model_version

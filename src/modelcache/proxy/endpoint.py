@@ -53,7 +53,7 @@ class ExecFlags(NamedTuple):
     max_age: float | None
     refresh: bool
     record_sampled: bool
-    record_urls: bool
+    trust_urls: bool
     model_version: str | None
     max_calls: int | None
     rpm: float | None
@@ -203,11 +203,9 @@ class Endpoint:
 
     def _answer(self, arrival: _Arrival, incoming: Incoming) -> None:
         """Like `_embed`, it raises UsageError, before anything is counted or sent, if the request can have no key."""
-        notes = (
-            None if getattr(self._flags, flag) else f"; {option(flag)} would store it"
-            for flag in ("record_sampled", "record_urls")
-        )
-        request = read_request(incoming, arrival.route_to, self._policy, *notes)
+        sampled_note = None if self._flags.record_sampled else f"; {option('record_sampled')} would store it"
+        link_note = None if self._flags.trust_urls else f"; {option('trust_urls')} would reuse the answer"
+        request = read_request(incoming, arrival.route_to, self._policy, sampled_note, link_note)
         masked = self._masker.mask(request.body)
         # A miss is compared with the request at the same position in the command's last run.
         request = request._replace(body=masked.body, prompt_name=self._name, item=str(next(self._items)))
@@ -239,10 +237,7 @@ class Endpoint:
         batch = read_batch(incoming, arrival.route_to, self._policy, masking, self._context, self._name)
         self.summary.masked(batch.hidden)
         self.summary.has_unread_tokens |= batch.is_unread
-        answering, client = (
-            Answering(batch, self._cache),
-            self._exchange(arrival, batch.whole.key),
-        )
+        answering, client = Answering(batch, self._cache), self._exchange(arrival, batch.whole.key)
         if (outcome := answering.look_up()).hit:
             client.ended(outcome)
             return client.send(answering.hit_reply(outcome))

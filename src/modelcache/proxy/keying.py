@@ -68,7 +68,7 @@ def read_request(
     """The request, still without its key. It raises UsageError if it can have none.
 
     `route_to` is given the model's name. `sampled_note` ends the reason why a sampled reply is not stored; with None,
-    such a reply is stored. `link_note` does the same for a request that gives something by URL.
+    such a reply is stored. `link_note` does the same for why a request that gives something by URL is asked again.
     """
     api = APIS[incoming.api]
     if not (body := parse_object(incoming.data)):
@@ -81,9 +81,11 @@ def read_request(
     why = api.why_stateful(body)
     if not why and sampled_note is not None and (why := why_sampled(body)):
         why += sampled_note
-    if not why and link_note is not None and has_link(body, incoming.data):
-        why = f"no key can cover what the provider finds at a URL, so the reply is not stored{link_note}"
-    policy = policy._replace(uncacheable=why) if why else policy
+    if why:
+        policy = policy._replace(uncacheable=why)
+    elif link_note is not None and not policy.offline and has_link(body, incoming.data):
+        # The reply is stored all the same, for a replay that may not ask.
+        policy = policy._replace(refresh=True, why_refresh=f"what is at a URL in it may have changed{link_note}")
     return Request(
         route, url, incoming.keyed_headers(), body, policy=policy, api=incoming.api, is_streamed=target.is_streamed
     )
