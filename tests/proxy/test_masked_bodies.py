@@ -325,6 +325,25 @@ def test_a_url_counts_only_if_the_provider_fetches_it(fields, is_fetched):
     assert has_link(body, json.dumps(body).encode()) == is_fetched
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda url: {"prompt": {"id": "pmpt_1", "variables": {"repo_url": url}}},
+        lambda url: {"input": [{"type": "local_shell_call", "action": {"env": {"DATABASE_URL": url}}}]},
+        lambda url: {"documents": [{"text": "Hi", "url": url, "source_url": url}]},
+    ],
+)
+def test_a_url_under_a_name_that_the_client_chose_is_text(place):
+    body = place(f"https://ci:{TOKEN}@files.test/a")
+    assert Masker(SecretScanner({})).mask(body).body == place("https://ci:[secret:gitlab-token#1]@files.test/a")
+    assert not has_link(body, json.dumps(body).encode())
+
+
+def test_a_link_is_checked_wherever_masking_leaves_it():
+    with pytest.raises(UnmaskableError):
+        Masker(SecretScanner({})).mask({"generateContentRequest": LINKS[3](f"https://files.test/a?token={TOKEN}")})
+
+
 def test_a_bare_name_that_the_request_had_stands_for_no_secret():
     _, table = masked(chat(("user", f"{TOKEN} is shown as secret:gitlab-token#1")))
     assert Restorer(table).whole(b'["secret:gitlab-token#1"]') == b'["secret:gitlab-token#1"]'

@@ -46,7 +46,7 @@ class Citations:
 
     def _real_position(self, text: str, in_bytes: bool, position: int) -> int:
         """A position inside a placeholder goes to the end of its value."""
-        cut = len(text.encode()[:position].decode(errors="ignore")) if in_bytes else position
+        cut = len(text.encode(errors="replace")[:position].decode(errors="ignore")) if in_bytes else position
         ends = (match.end() for match in marks.lenient_pattern().finditer(text) if match.start() < cut < match.end())
         before = self._restore(text[: next(ends, cut)])
         return len(before.encode(errors="replace") if in_bytes else before)

@@ -7,9 +7,10 @@ from typing import Any
 from modelcache.base.jsontext import Json, dig, list_at, text_at
 from modelcache.masking.secrets import SecretScanner
 from modelcache.masking.span import POSSIBLE
-from modelcache.proxy.masked_fields import UnmaskableError, is_link, is_sealed, is_tool_data
+from modelcache.proxy.masked_fields import NAMED_VALUES, READ, SHAPES, UnmaskableError, is_link, is_sealed, is_tool_data
 
-_TURNS = ("system", "systemInstruction", "system_instruction", "prompt", "messages", "input", "contents")
+# A URL in these is an earlier reply's source, or part of a tool's definition.
+_NOT_FETCHED = ("annotations", "citations", "tools")
 # These say whose key signed a URL, and are of no use without that key.
 _SIGNER = r"(?i)[?&](?:x-\w+-(?:credential|security-token)|\w*accesskeyid)=[^&]*"
 # What a URL's own signature looks like when it stands alone.
@@ -39,19 +40,19 @@ def refuse_credentials(body: Json, scanner: SecretScanner) -> None:
 
 
 def _links_of(body: Json) -> Iterator[str]:
-    return _links([body.get(name) for name in _TURNS])
+    return _links({name: body[name] for name in READ if name in body and name not in SHAPES})
 
 
-def _links(value: Any) -> Iterator[str]:
+def _links(value: Any, holder: str = "") -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
-            yield from _links(item)
+            yield from _links(item, holder)
     elif isinstance(value, dict) and not is_sealed(value):
         for name, item in value.items():
-            if is_link(name, item):
+            if is_link(name, item) and holder not in NAMED_VALUES:
                 yield item
-            elif name not in ("annotations", "citations") and not is_tool_data(value, name):
-                yield from _links(item)
+            elif name not in _NOT_FETCHED and not is_tool_data(value, name):
+                yield from _links(item, name)
 
 
 def _fetches(tool: Any) -> bool:

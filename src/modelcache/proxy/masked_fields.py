@@ -8,6 +8,20 @@ from modelcache.base.jsontext import Json, text_at
 from modelcache.base.wording import option
 from modelcache.masking.span import compiled
 
+# Fields with tools and schemas in them, which a model reads too.
+SHAPES = (
+    *("tools", "functions", "response_format", "text", "output_config", "output_format"),
+    *("generationConfig", "generation_config"),
+)
+# What a model reads, in the order in which a conversation grows. Other fields, such as an MCP server's token, are for
+# the provider to use.
+READ = (
+    *("system", "instructions", "systemInstruction", "system_instruction", *SHAPES),
+    *("chat_template_kwargs", "documents", "prompt", "messages", "input", "contents", "content"),
+    *("requests", "generateContentRequest", "suffix", "prediction"),
+)
+# In these the client chooses the names, so none of them means that its value is not read, or is fetched.
+NAMED_VALUES = ("variables", "env", "chat_template_kwargs", "documents")
 # Thoughts and summaries are signed or encrypted, and a provider refuses one that comes back changed. So the client
 # gets them with their placeholders, and they pass as they are in the next turn.
 _SEALED_TYPES = ("thinking", "redacted_thinking", "reasoning", "response.reasoning", "compaction", "web_search")

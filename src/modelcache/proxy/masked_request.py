@@ -10,28 +10,24 @@ from modelcache.masking.conversation import Conversation
 from modelcache.masking.span import compiled
 from modelcache.protocols.fields import folded
 from modelcache.proxy.citations import Citations
-from modelcache.proxy.masked_fields import JSON_STRING, is_base64, is_json_text, is_link, is_sealed, is_tool_data
+from modelcache.proxy.masked_fields import (
+    JSON_STRING,
+    NAMED_VALUES,
+    READ,
+    SHAPES,
+    is_base64,
+    is_json_text,
+    is_link,
+    is_sealed,
+    is_tool_data,
+)
 
-# Fields with tools and schemas in them, which a model reads too.
-_SHAPES = (
-    *("tools", "functions", "response_format", "text", "output_config", "output_format"),
-    *("generationConfig", "generation_config"),
-)
-# What a model reads, in the order in which a conversation grows. Other fields, such as an MCP server's token, are for
-# the provider to use.
-_READ = (
-    *("system", "instructions", "systemInstruction", "system_instruction", *_SHAPES),
-    *("chat_template_kwargs", "documents", "prompt", "messages", "input", "contents", "content"),
-    *("requests", "generateContentRequest", "suffix", "prediction"),
-)
 # Names, links that the provider fetches, files and signatures, as `folded` writes them.
 _UNREAD = frozenset(
     {"type", "role", "model", "status", "mediatype", "mimetype", "cachecontrol", "signature"}
     | {"url", "imageurl", "fileurl", "videourl", "audiourl", "filedata", "inlinedata", "inputaudio"}
     | {"thoughtsignature", "encryptedcontent", "encryptedindex", "internalchatmessagemetadatapassthrough"}
 )
-# In these the client chooses the names, so none of them means that its value is not read.
-_NAMED_VALUES = ("variables", "env", "chat_template_kwargs")
 # The keywords of a schema that hold text or values. The others, such as `pattern`, only work as they are.
 _SCHEMA_TEXTS = ("title", "description", "enum", "required")
 _SCHEMA_VALUES = ("const", "default", "example", "examples", "input_examples")
@@ -60,8 +56,8 @@ class _Walk:
 
     def body(self, body: Json) -> Json:
         return body | {
-            name: self._shape("", body[name]) if name in _SHAPES else self._field(name, body[name], False)
-            for name in _READ
+            name: self._shape("", body[name]) if name in SHAPES else self._field(name, body[name], False)
+            for name in READ
             if name in body
         }
 
@@ -78,7 +74,7 @@ class _Walk:
             return value if is_tokens else [self._field(name, item, is_echo) for item in value]
         if not isinstance(value, dict) or is_sealed(value):
             return value
-        if name in _NAMED_VALUES:
+        if name in NAMED_VALUES:
             return {
                 field: (self._data if isinstance(item, str) else self._field)(field, item, is_echo)
                 for field, item in value.items()
