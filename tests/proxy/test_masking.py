@@ -160,13 +160,22 @@ def test_reply_with_a_placeholder_that_cannot_be_restored_is_an_error(project, m
     assert "warning: 5 requests got no good reply" in front.stderr and front.code == 0
 
 
+def test_text_that_only_looks_like_a_placeholder_is_delivered_and_stored(front, model):
+    text = "Log [secret:redacted] and [volatile:true] for masked-email-2@corp.com and user-1@corp.com"
+    model.default = saying(text)
+    replies = [front.again().post("openai", question(order("one"))) for _ in range(2)]
+    assert [(verdict(each), text_of(each)) for each in replies] == [("new", text), ("hit", text)]
+    model.default = saying("Write [secret:name]")
+    assert said(respond(front, input="How?", previous_response_id="resp_0")) == "Write [secret:name]"
+
+
 def test_reply_that_is_cut_off_inside_a_placeholder_is_delivered_as_cut_off(running, model):
     model.script(completion("Give [secret:gitl", finish_reason="length"))
     assert running.post("openai", question(order("one"))).json()["choices"][0]["finish_reason"] == "length"
 
 
 def test_stream_with_a_placeholder_that_cannot_be_restored_ends_in_an_error(front, model):
-    model.script(saying("masked-em", "ail-2@corp.com"))
+    model.script(saying("[secret:gitl", "ab-token#2]"))
     with pytest.raises(openai.APIError, match="whose value is not known here"):
         list(front.sdk("openai").chat.completions.create(**question(order("one"), stream=True)))
     assert not front.stored()

@@ -73,11 +73,21 @@ class Conversation(Placeholders):
     def restored(self, text: str) -> str:
         return self.put_back(text, lambda value, _: value)
 
-    def unknown_in(self, texts: Iterable[str]) -> set[str]:
-        """What starts like a placeholder in a reply's texts, and was neither given out nor in any turn as it is."""
+    def unknown_in(self, texts: Iterable[str], *, has_past: bool) -> set[str]:
+        """What a reply's texts have for a placeholder, though it was neither given out nor in any turn as it is.
+
+        A model may write `[secret:redacted]`, or count on from a stand-in address to make up another. Neither stands
+        for a hidden value, unless the address is from a turn that the request leaves out, which `has_past` says.
+        """
         # A reply that is cut off may end inside a good one.
         said = "\0".join(text.removesuffix(self.open_end(text)) for text in texts if marks.traces_in(text))
-        return marks.traces_in(self.put_back(said, lambda *_: "\0")) - self._lookalikes
+        said, given = self.put_back(said, lambda *_: "\0").lower(), {name.partition("#")[0] for name in self._originals}
+        return {
+            trace
+            for trace in marks.traces_in(said) - self._lookalikes
+            if (has_past if trace.startswith(marks.EMAIL_START) else trace[0] != "[" or trace in given)
+            or f"{trace}#" in said
+        }
 
     def open_end(self, text: str) -> str:
         """The end of the text, if the next piece of a stream may make a placeholder of it."""

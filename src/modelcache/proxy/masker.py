@@ -129,7 +129,7 @@ class Masked:
         if not (self.hidden or self.has_past):
             return
         said = [*unsealed_texts(reply)]
-        if traces := self._table.unknown_in(said):
+        if traces := self._table.unknown_in(said, has_past=self.has_past):
             traces -= marks.traces_in("\0".join(unsealed_texts(self._original)))
         sent = "\0".join(jsontext.strings(self.body))
         if changed := min(traces, default="") or marks.mistranslated_address(said, sent):
