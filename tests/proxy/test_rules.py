@@ -1,8 +1,10 @@
 """What is keyed, passed on and stored. The same holds under `exec` and at the gate."""
 
+import datetime
 import json
 import threading
 
+import pydantic
 import pytest
 from proxy import wire
 from proxy.fronts import PATHS, REAL_KEY, both_protocols, verdict
@@ -231,3 +233,17 @@ def test_entries_never_mix_with_those_of_run(front, project, model):
     project.run("--prompt", "Hello")
     assert verdict(front.post("openai", model.requests[0].raw)) == "new"
     assert project.run("--prompt", "Hello").stdout.strip() == "reply 1"
+
+
+def test_time_without_a_zone_meets_a_clients_schema(front, model):
+    class Meeting(pydantic.BaseModel):
+        start: datetime.datetime | None
+
+    def ask():
+        return front.again().sdk("openai").chat.completions.parse(**question(), response_format=Meeting)
+
+    model.script(completion('{"start": "tomorrow"}'), completion('{"start": "2030-01-31T09:30:00"}'))
+    with pytest.raises(pydantic.ValidationError):
+        ask()
+    assert [ask().choices[0].message.parsed.start.hour for _ in range(2)] == [9, 9]
+    assert model.calls == 2

@@ -43,6 +43,16 @@ def is_plain_text(contract: Schema | None) -> bool:
     return contract is not None and contract.get("type") == "string"
 
 
+def with_zones_optional(schema: Any) -> Any:
+    """For a client's own schema. pydantic writes `date-time` for every datetime, and takes one without a zone."""
+    if isinstance(schema, list):
+        return [*map(with_zones_optional, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    inner = {name: item if name in ("const", "enum") else with_zones_optional(item) for name, item in schema.items()}
+    return inner | {"format": f"iso-{inner['format']}"} if inner.get("format") in ("time", "date-time") else inner
+
+
 def check_schema(contract: Schema, source: str) -> None:
     """Refuse a contract that no reply could be checked against, before a call is spent on it."""
     try:

@@ -10,6 +10,7 @@ from jsonschema import FormatChecker
 
 _DATE = r"(\d{4}-\d\d-\d\d)"
 _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:(?:[0-5]\d|60)(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)"
+_ISO_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d(?::(?:[0-5]\d|60)(?:\.\d+)?)?(?:Z|[+-](?:[01]\d|2[0-3]):?[0-5]\d)?"
 _DURATION = r"P(?:\d+W|(?=.)(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:T(?=.)(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?)"
 _LABEL = r"(?!-)[a-z\d-]{1,63}(?<!-)"
 
@@ -27,6 +28,8 @@ FORMATS: dict[str, tuple[Callable[[str], object], str]] = {
     "date": (_matching(_DATE), "2030-01-31"),
     "time": (_matching(_TIME), "09:30:00Z"),
     "date-time": (_matching(f"{_DATE}T{_TIME}"), "2030-01-31T09:30:00Z"),
+    "iso-time": (_matching(_ISO_TIME), "09:30:00"),
+    "iso-date-time": (_matching(f"{_DATE}(?:[T ]{_ISO_TIME})?"), "2030-01-31T09:30:00"),
     "duration": (_matching(_DURATION), "P1DT2H30M"),
     "email": (_matching(r'(?:[^\s@<>(),;:"]+|"[^"]+")@[^\s@<>(),;"/.]+(?:\.[^\s@<>(),;"/.]+)*'), "name@example.com"),
     "hostname": (_matching(rf"(?!.{{255}}){_LABEL}(?:\.{_LABEL})*\.?"), "www.example.com"),

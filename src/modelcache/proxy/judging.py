@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from modelcache.base.contract import with_zones_optional
 from modelcache.base.errors import CallError, ContractError, UsageError
 from modelcache.base.jsontext import without
 from modelcache.base.reply import Reply
@@ -61,7 +62,7 @@ def _check(exchange: Exchange, what: str, value: Any, schema: Any) -> None:
         raise UsageError(f"the schema of {what} is not a JSON object")
     real_schema = exchange.restored(schema)
     try:
-        exchange.check(value, exchange.restored(value), real_schema)
+        exchange.check(value, exchange.restored(value), with_zones_optional(real_schema))
     except (ContractError, UsageError) as error:
         if real_schema != schema:  # The complaint may quote the schema.
             raise type(error)(f"{what} fails the check against its schema") from None

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from modelcache.base import jsontext
-from modelcache.base.contract import check_schema, check_value
+from modelcache.base.contract import check_schema, check_value, with_zones_optional
 from modelcache.base.digests import digest
 from modelcache.base.errors import ContractError, ModelcacheError, UsageError
 from modelcache.base.jsontext import Json
@@ -141,7 +141,7 @@ def _check_foreign(request: Request, reply: Reply) -> None:
             api.read_reply(body, each)
             for what, value, schema in api.schema_uses(body, each):
                 check_schema(schema, what)
-                check_value(value, schema)
+                check_value(value, with_zones_optional(schema))
         replay(api, body, request.is_streamed, stored)
     except (ModelcacheError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ContractError(str(error) if isinstance(error, ModelcacheError) else "it is no reply") from None
