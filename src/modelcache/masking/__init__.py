@@ -2,4 +2,4 @@
 
 # A digest of this package's other files, which a test keeps true. An entry names the rules that found nothing to hide
 # in its question, and its hits are not scanned until the rules change.
-RULES = "b7560cf4"
+RULES = "af7390eb"

@@ -86,6 +86,6 @@ def mistranslated_address(texts: Iterable[str], prompt: str) -> str:
     word, ending = EMAIL_START[:-1], r"-\d{1,9}@[\w.-]*\w"
     given = set(re.findall(rf"{word}({ending})", prompt))
     found = (match for text in texts for match in re.findall(rf"(?i)(?<![\w-])([\w-]+)({ending})", text) if given)
-    # One English word, as in user-1@, is an address that the model has made up.
-    changed = (end for name, end in found if not (name.lower().endswith(word) or (name.isascii() and name.isalpha())))
+    # Any other plain word, as in user-1@, is an address that the model has made up.
+    changed = (end for name, end in found if not re.fullmatch(rf"(?ai).*{word}|(?!.*mail)[a-z]+", name))
     return next((word + end for end in changed if end in given), "")
