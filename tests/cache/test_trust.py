@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from modelcache.base.ci import protected_ref
+from modelcache.base.ci import NO_BRANCH, protected_ref
 from modelcache.cache.entry import decode_fields, encode_fields, timestamp
 from support.model_server import completion
 from support.remotes import ASK, BRANCH, KEY, MAIN, Runners, bare_repository
@@ -91,12 +91,12 @@ def test_a_protected_job_without_a_key_neither_reads_nor_writes_the_remote(runne
     assert (result.json, runners.files()) == ({"answer": "reply 2"}, before)
 
 
-def test_a_job_that_names_no_branch_is_told_how_to_use_the_remote(runners):
-    runners.run()
-    result = runners.run(env={"CI": "true"})
-    assert (result.json, "in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" in result.stderr) == ({"answer": "reply 2"}, True)
+def test_a_job_that_names_no_branch_is_told_how_to_use_the_remote(over_http):
+    over_http.run()
+    result = over_http.run(env={"CI": "true"})
+    assert result.json == {"answer": "reply 2"} and "in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" in result.stderr
     named = {"CI": "true", "CI_COMMIT_BRANCH": "feature", "CI_DEFAULT_BRANCH": "main"}
-    assert runners.run(env=named).json == {"answer": "reply 1"}
+    assert over_http.run(env=named).json == {"answer": "reply 1"}
 
 
 @pytest.mark.parametrize("env", [MAIN, MAIN | KEY, MAIN | {"MODELCACHE_REMOTE": None}])
@@ -153,11 +153,11 @@ def test_upkeep_knows_both_kinds(runners, project):
         ({"JENKINS_URL": "j", "BRANCH_NAME": "PR-3", "CHANGE_ID": "3"}, None, ""),
         ({"JENKINS_URL": "j", "GIT_BRANCH": "upstream/v2/dev", "CI_DEFAULT_BRANCH": "v2/dev"}, None, DEFAULT),
         ({"CI": "false"}, None, ""),
-        ({"CI": "true"}, None, UNKNOWN),
-        ({"CI": "true", "CHANGE_ID": "I0a1b"}, None, UNKNOWN),
-        ({"CI": "true", "CI_DEFAULT_BRANCH": "trunk"}, None, UNKNOWN),
-        ({"TEAMCITY_VERSION": "2026.1"}, None, UNKNOWN),
-        ({"CODEBUILD_BUILD_ID": "docs:1"}, None, UNKNOWN),
+        ({"CI": "true"}, None, NO_BRANCH),
+        ({"CI": "true", "CHANGE_ID": "I0a1b"}, None, NO_BRANCH),
+        ({"CI": "true", "CI_DEFAULT_BRANCH": "trunk"}, None, NO_BRANCH),
+        ({"TEAMCITY_VERSION": "2026.1"}, None, NO_BRANCH),
+        ({"CODEBUILD_BUILD_ID": "docs:1"}, None, NO_BRANCH),
         ({"TRAVIS_BRANCH": "main", "TRAVIS_PULL_REQUEST": "false"}, None, DEFAULT),
         ({"TRAVIS_BRANCH": "main", "TRAVIS_PULL_REQUEST": "7"}, None, ""),
         ({"TRAVIS_BRANCH": "v1", "TRAVIS_TAG": "v1", "CI_DEFAULT_BRANCH": "main"}, None, "a tag"),
@@ -180,3 +180,11 @@ def test_which_jobs_are_protected(tmp_path, env, event, expected):
         (tmp_path / "event.json").write_text(event)
         env = {**env, "GITHUB_EVENT_PATH": str(tmp_path / "event.json")}
     assert protected_ref(env) == expected
+
+
+def test_a_script_that_names_no_branch_uses_a_remote_on_its_own_disk(runners, project, model):
+    runners.run(env={"CI": "true"})
+    assert "from the remote" in project.run(*ASK, env={"CI": "true"}).stderr
+    assert "from the remote" not in project.run(*ASK, env={"CI": "true"}).stderr
+    assert model.calls == 1
+    assert "not using the remote" in runners.run(env={"CI": "true", "CIRCLE_BRANCH": "trunk"}).stderr

@@ -39,7 +39,7 @@ _PULL_REQUESTS_BY_TARGET = (
     "APPVEYOR_PULL_REQUEST_NUMBER",
 )
 _USUAL_DEFAULTS = ("main", "master")
-MAY_BE_DEFAULT = "what may be the default branch"
+MAY_BE_DEFAULT, NO_BRANCH = "what may be the default branch", "a branch that it does not name"
 
 
 def in_ci(env: Mapping[str, str]) -> bool:
@@ -100,7 +100,9 @@ def protected_ref(env: Mapping[str, str]) -> str:
         or jenkins.get("CHANGE_ID")
         or env.get("CI_PIPELINE_SOURCE") == "merge_request_event"
     )
-    return MAY_BE_DEFAULT if (in_ci(env) or any(branches)) and not is_ordinary else ""
+    if is_ordinary:
+        return ""
+    return MAY_BE_DEFAULT if any(branches) else NO_BRANCH if in_ci(env) else ""
 
 
 def _any_set(env: Mapping[str, str], names: tuple[str, ...]) -> bool:

@@ -16,12 +16,13 @@ def open_cache(
     env, is_job = settings.env, in_ci(settings.env)
     # Any merge request can commit an entry, so CI refuses those.
     refuses_tracked = is_job and not trust_committed
-    folder = Place("folder", settings.cache_dir(cache_dir), warn, None, refuses_tracked, trust=Trust(env))
-    if chosen := settings.remote(remote):
+    trust = Trust(env, chosen[0] if (chosen := settings.remote(remote)) else "")
+    folder = Place("folder", settings.cache_dir(cache_dir), warn, None, refuses_tracked, trust=trust)
+    if chosen:
         from modelcache.cache.remotes import parse_address
         from modelcache.cache.shared import SharedCache
 
         name = repr(parse_address(*chosen))
-        return SharedCache(folder, Place("remote", chosen[0], warn, trust=folder.trust, env=env), name)
+        return SharedCache(folder, Place("remote", chosen[0], warn, trust=trust, env=env), name)
     remedy = f"this runner may keep none between jobs, so share one with {option('remote')} or MODELCACHE_REMOTE"
     return Cache(*open_store(folder), warn, f"the cache is empty; {remedy}" if is_job else "the cache is empty")

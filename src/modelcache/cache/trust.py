@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from modelcache.base import jsontext
-from modelcache.base.ci import MAY_BE_DEFAULT, protected_ref
+from modelcache.base.ci import MAY_BE_DEFAULT, NO_BRANCH, protected_ref
 from modelcache.base.errors import UsageError
 from modelcache.base.jsontext import Json
 from modelcache.cache.entry import BadEntryError, decode_fields, encode_fields
@@ -20,8 +20,8 @@ _UNVERIFIED, _UNVERIFIED_LINE = "unverified_copy", b'\n "unverified_copy": true'
 class Trust:
     """With a signing key, only what it has signed counts. Without one, a protected job takes nothing from a remote."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = env
+    def __init__(self, env: Mapping[str, str], remote_url: str = "") -> None:
+        self._env, self._is_on_disk = env, remote_url.startswith("git+file://")
         key = env.get(KEY_VARIABLE, "").strip()
         # Some CI systems leave a reference to a variable as it is, where the job may not see that variable.
         if key.startswith("$") and key.strip("$({ })").replace(".", "_").isidentifier():
@@ -38,7 +38,10 @@ class Trust:
     def why_no_remote(self) -> str:
         if self.signs or not (ref := protected_ref(self._env)):
             return ""
-        other = ", or name the branches in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" if ref == MAY_BE_DEFAULT else ""
+        if ref == NO_BRANCH and self._is_on_disk:  # Whoever can write there can, as a rule, write to the folder too.
+            return ""
+        is_unsure = ref in (MAY_BE_DEFAULT, NO_BRANCH)
+        other = ", or name the branches in CI_COMMIT_BRANCH and CI_DEFAULT_BRANCH" if is_unsure else ""
         return (
             f"this job runs for {ref} and has no {KEY_VARIABLE}, so any branch could choose its answers; "
             f"set that as a protected variable{other}"
