@@ -134,7 +134,7 @@ def main():
         sys.exit(f"{args.checkout}/tests has no recorded exchanges")
     counts, flags, details = (
         defaultdict(Counter),
-        ("--record-sampled", "--record-urls", "--model-version", "recorded"),
+        ("--record-sampled", "--trust-urls", "--model-version", "recorded"),
         [],
     )
     with new_project() as (project, model):

@@ -114,10 +114,12 @@ def test_the_token_is_checked_before_the_model_is_called(project, gitlab, model,
     assert model.calls == 0
 
 
-def test_a_pipeline_without_a_merge_request_only_warns(project, gitlab):
-    result = project.run(*HELLO, env={"CI_MERGE_REQUEST_IID": None, "GITLAB_TOKEN": None})
+@pytest.mark.parametrize(("opened", "why"), [(None, "no open merge request"), ("7!3", "no GITLAB_TOKEN")])
+def test_a_branch_pipeline_that_cannot_post_only_warns(project, gitlab, opened, why):
+    env = {"CI_MERGE_REQUEST_IID": None, "CI_OPEN_MERGE_REQUESTS": opened, "GITLAB_TOKEN": None}
+    result = project.run(*HELLO, env=env)
     assert (result.stdout, gitlab.calls) == ("reply 1\n", 0)
-    assert "posts nothing" in result.stderr
+    assert "posts nothing" in result.stderr and why in result.stderr
 
 
 def test_explain_key_asks_gitlab_nothing(project, gitlab):

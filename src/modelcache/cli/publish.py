@@ -112,12 +112,12 @@ class Publisher:
 
     def _connect(self) -> None:
         if self._flags.comment:
-            from modelcache.reports.gitlab import MergeRequest, in_merge_request
+            from modelcache.reports.gitlab import MergeRequest, why_no_note
 
-            if in_merge_request(self._env):
-                self._merge_request = MergeRequest(self._env)
+            if why := why_no_note(self._env):
+                console.warn(f"--comment posts nothing, since {why}")
             else:
-                console.warn("--comment posts nothing, since this pipeline has no open merge request")
+                self._merge_request = MergeRequest(self._env)
 
     def _review(self, answers: Sequence[Answer]) -> Review:
         answered = [answer for answer in answers if not answer.outcome.error]

@@ -25,13 +25,18 @@ _REMEDIES = {
 }
 
 
-def in_merge_request(env: Mapping[str, str]) -> bool:
+def why_no_note(env: Mapping[str, str]) -> str:
+    """Empty if the job must post one. A branch pipeline need not, so it passes without the token."""
     if "CI_API_V4_URL" not in env:
         raise UsageError(
             f"{option('comment')} needs a GitLab job, and CI_API_V4_URL is not set; "
             f"elsewhere, use {option('markdown')} FILE"
         )
-    return "CI_MERGE_REQUEST_IID" in env or "CI_OPEN_MERGE_REQUESTS" in env
+    if "CI_MERGE_REQUEST_IID" in env:
+        return ""
+    if "CI_OPEN_MERGE_REQUESTS" not in env:
+        return "this pipeline has no open merge request"
+    return "" if "GITLAB_TOKEN" in env else "this branch pipeline has no GITLAB_TOKEN"
 
 
 def _path_of_merge_request(env: Mapping[str, str]) -> str:
