@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from modelcache.base.errors import UsageError
 from modelcache.base.reply import Reply, Tariff
 from modelcache.base.units import format_dollars
-from modelcache.cache.ledger import PAID, tally
+from modelcache.cache.ledger import tally
 from modelcache.reports.stats import Stats
 from modelcache.upstream import prices
 from modelcache.upstream.prices import Prices
@@ -28,7 +28,7 @@ URLS = {
 
 
 def spent(*replies):
-    return Stats(tally([], "", [("", "p", PAID, reply) for reply in replies]), Prices({})).total.spent
+    return Stats(tally([], "", [("", "p", reply) for reply in replies]), Prices({})).total.spent
 
 
 def reply(provider, model, read=1000, version=""):
