@@ -6,6 +6,7 @@ import io
 import json
 import re
 import signal
+from contextlib import nullcontext
 
 import pytest
 
@@ -252,6 +253,16 @@ def test_through_a_gate_a_cold_runner_pays_nothing(rows, project, model, flags, 
         for runner in ("first", "second"):
             assert rows(TABLE, "--cache-dir", runner, *flags, env={"GATE_URL": gate.url}).stdout == ANSWERED
     assert model.calls == calls
+
+
+@pytest.mark.parametrize("has_gate", [False, True])
+def test_a_miss_gives_the_shared_values_that_changed_and_not_the_rows_fields(rows, project, has_gate):
+    table, prompt = "a,b,c,d,e\n1,1,1,1,1\n2,2,2,2,2\n", "{{ row.a ~ row.b ~ row.c ~ row.d ~ row.e }}"
+    with GateProcess(project) if has_gate else nullcontext() as gate:
+        env = {"GATE_URL": gate and gate.url}
+        rows(table, "--param", "seed=1", prompt=prompt, env=env)
+        again = rows(table, "--param", "seed=2", "--json", prompt=prompt, env=env)
+    assert [line["detail"] for line in again.json_lines] == ["parameters.seed changed, 1 -> 2"] * 2
 
 
 def test_through_a_gate_one_rows_repair_is_not_asked_for_another(project, model):

@@ -18,12 +18,16 @@ _INPUTS = ("input", "diff", "commits")
 _OWN = tuple(VARIABLE + name for name in (*_INPUTS, "path", "row"))
 _MAX_NAMED = 4
 
+# For each part: its name, its old value and its new one.
+Values = tuple[tuple[str, str, str], ...]
+
 
 class Miss(NamedTuple):
     reason: str
     detail: str
-    # For `changed`, the names of the parts that differ.
+    # For `changed`, the names of the parts that differ. Those whose values may be shown are in `values` too.
     changed: tuple[str, ...] = ()
+    values: Values = ()
 
 
 class Outcome(NamedTuple):
@@ -118,10 +122,18 @@ def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> Miss:
     names = tuple(name for name in {**new, **old} if old.get(name) != new.get(name))
     # A piece is compared with any other of its document, so its own text always differs.
     names = tuple(name for name in names if name != PIECE) or names
-    changes = [_describe(name, old.get(name, "unset"), new.get(name, "unset")) for name in names[:_MAX_NAMED]]
+    values = ((name, old.get(name, "unset"), new.get(name, "unset")) for name in names)
+    return changed_parts(names, tuple(each for each in values if not any(text.startswith("sha256:") for text in each)))
+
+
+def changed_parts(names: tuple[str, ...], values: Values) -> Miss:
+    """Of `values`, it keeps those of the named parts."""
+    values = tuple(each for each in values if each[0] in names)
+    shown = {name: f", {old} -> {new}" for name, old, new in values}
+    changes = [f"{part_title(name)} changed{shown.get(name, '')}" for name in names[:_MAX_NAMED]]
     if len(names) > _MAX_NAMED:
         changes.append(f"{len(names) - _MAX_NAMED} more")
-    return Miss("changed", "; ".join(changes) or "the rendered request changed", names)
+    return Miss("changed", "; ".join(changes) or "the rendered request changed", names, values)
 
 
 def unfit(complaint: object) -> Miss:
@@ -131,8 +143,3 @@ def unfit(complaint: object) -> Miss:
 def part_title(name: str) -> str:
     variable = name.removeprefix(VARIABLE)
     return variable if variable == name or variable in _INPUTS else f"variable {variable}"
-
-
-def _describe(name: str, old: str, new: str) -> str:
-    hidden = old.startswith("sha256:") or new.startswith("sha256:")
-    return f"{part_title(name)} changed" + ("" if hidden else f", {old} -> {new}")

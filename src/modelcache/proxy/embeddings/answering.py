@@ -44,8 +44,8 @@ class Answering:
         misses = Counter(_NEW if each.miss.reason == "new" else each.miss for each in self._outcomes if each.miss)
         if not (misses or self._strays()):
             return self._answered(None)
-        reason, detail, _ = misses.most_common(1)[0][0] if misses else _MIXED
-        self._miss = Miss(reason, f"for an input to embed: {detail}")
+        commonest = misses.most_common(1)[0][0] if misses else _MIXED
+        self._miss = Miss(commonest.reason, f"for an input to embed: {commonest.detail}")
         return self._whole()
 
     def hit_reply(self, hit: Outcome) -> HttpReply:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from modelcache.base import jsontext
 from modelcache.base.errors import ModelcacheError, TemplateError, UsageError, did_you_mean
-from modelcache.cache.outcome import VARIABLE, Miss, Outcome, part_title
+from modelcache.cache.outcome import VARIABLE, Miss, Outcome, changed_parts
 from modelcache.inputs.item import Value
 from modelcache.inputs.split.rows.table import Table
 from modelcache.run.answer import Answer
@@ -172,8 +172,6 @@ def _with_true_reason(answer: Answer) -> Answer:
     """
     if not (miss := answer.outcome.miss) or not miss.changed:
         return answer
-    details = dict(zip(miss.changed, (text for text in miss.detail.split("; ") if "changed" in text), strict=False))
     changed = tuple(name for name in miss.changed if name not in _OF_A_ROW and not name.startswith(VARIABLE + ROW))
-    detail = "; ".join(details.get(name) or f"{part_title(name)} changed" for name in changed)
-    reason = Miss("changed", detail, changed) if changed else _NEW
+    reason = changed_parts(changed, miss.values) if changed else _NEW
     return answer._replace(outcome=answer.outcome._replace(miss=reason))

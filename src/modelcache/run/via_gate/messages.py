@@ -101,6 +101,8 @@ def outcome_fields(outcome: Outcome, response: Any = None) -> Fields:
     fields["created_at"] = timestamp(created_at) if created_at and (outcome.stored or not reply) else None
     if miss:
         fields.update(detail=miss.detail, changed=miss.changed)
+        if miss.values:
+            fields["changed_values"] = miss.values
     if reply:
         fields["model_version"] = reply.model
         if outcome.route:
@@ -119,7 +121,8 @@ def read_outcome(fields: Fields, prompt: str, item: str) -> Outcome:
         return Outcome("", prompt, item, None, error=error)
     miss = reply = None
     if not fields["hit"]:
-        miss = Miss(str(fields["reason"]), str(fields["detail"]), tuple(map(str, fields["changed"])))
+        values = tuple((str(name), str(old), str(new)) for name, old, new in fields.get("changed_values", ()))
+        miss = Miss(str(fields["reason"]), str(fields["detail"]), tuple(map(str, fields["changed"])), values)
     if "response" in fields:
         reply = _reply(fields["response"], fields["model_version"], fields["usage"], str(fields.get("copy_of", "")))
         if "rejected" in fields:
