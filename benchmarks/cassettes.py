@@ -115,14 +115,16 @@ def is_faithful(recorded, replay):
 
 def why_not_stored(project, model, number, recorded):
     """A stream's headers leave too early to tell, so it is sent once more, alone."""
-    model.script(as_response(recorded))
+    model.default = replying(recorded)
     with Exec(project) as front:
         send(front, number, recorded)
     return front.stderr.splitlines()[0]
 
 
-def as_response(recorded):
-    return Response(recorded.reply, headers={"Content-Type": "text/event-stream"} if recorded.is_stream else {})
+def replying(recorded):
+    """After a reply from Ollama, `exec` also asks for the list of models."""
+    response = Response(recorded.reply, headers={"Content-Type": "text/event-stream"} if recorded.is_stream else {})
+    return lambda request: response if request.method == "POST" else Response({}, 404)
 
 
 def main():
@@ -141,7 +143,7 @@ def main():
         project.env |= {"ANTHROPIC_BASE_URL": model.origin, "GOOGLE_GEMINI_BASE_URL": model.origin}
         with Exec(project, *flags) as front:
             for number, recorded in enumerate(all_recorded):
-                model.script(as_response(recorded))
+                model.default = replying(recorded)
                 response = send(front, number, recorded)
                 # A stream ends at its first error.
                 passed = response.content
