@@ -19,6 +19,7 @@ BENCHMARKS = [
     "scaling.py",
     "masking.py speed",
     "exec_masking.py",
+    "exec_sizes.py",
     "embeddings.py",
     "rows.py",
     "gate.py",

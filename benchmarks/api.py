@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 from harness import REPOSITORY, heading, installed, make_venv, new_project, row, side_by_side
@@ -19,6 +20,8 @@ from peers import DSPY, NO_DOWNLOADS, ONLY_LOOPBACK, reply_to
 
 # Bytes in an input, and how many different inputs have that size.
 SIZES = {200: 300, 2_000: 300, 20_000: 100, 200_000: 20}
+# How the inputs start. One that has something to mask is scanned on every hit.
+STARTS = {"": "", ", with an address": "- Thank ops@corp.com\n"}
 ROUNDS = 10
 # Each script defines `ask_all`, which reads the text of every reply.
 RUN = """
@@ -91,13 +94,13 @@ def measure(clock: str, ours: str, theirs: str) -> None:
         names = "`run`", "`run_many`, per input", "`dspy.LM`", "`dspy.Predict`"
         heading(f"A hit in process, beside {DSPY}", *names, "`LM` over `run`", "`Predict` over `run`")
         chance = random.Random(0)
-        for size, count in SIZES.items():
-            project.write("inputs.json", json.dumps([change_list(size, chance) for _ in range(count)]))
+        for (kind, start), (size, count) in product(STARTS.items(), SIZES.items()):
+            project.write("inputs.json", json.dumps([start + change_list(size, chance) for _ in range(count)]))
             before = model.calls
             costs = side_by_side(ROUNDS, *(lambda worker=worker: turn_of(worker) for worker in workers))
             assert model.calls - before == 3 * count, "the inputs must differ, and every timed run must be a hit"
             row(
-                f"{size:,} B",
+                f"{size:,} B{kind}",
                 *(f"{cost * 1e6:,.0f} µs" for cost in costs),
                 *(f"{cost / costs[0]:.1f}x" for cost in costs[2:]),
             )
