@@ -96,7 +96,8 @@ def texts(protocol, sent):
             else:
                 piece = text_at(part, "delta", "text") if dig(part, "delta", "type") == "text_delta" else ""
             if piece:
-                joined[part["index"]] = joined.get(part["index"], "") + piece
+                index = part.get("index", 0)
+                joined[index] = joined.get(index, "") + piece
     return joined
 
 

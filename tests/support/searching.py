@@ -43,7 +43,8 @@ class ProjectMachine(RuleBasedStateMachine):
 def damaged(draw, data):
     """The data after a few cuts, insertions and moves."""
     for _ in range(draw(st.integers(1, 4))):
-        start, other = draw(st.integers(0, len(data))), draw(st.integers(0, len(data)))
+        # Hypothesis wants the same range each time, and an entry's length varies with its timings.
+        start, other = (draw(st.integers(0, 65_535)) % (len(data) + 1) for _ in range(2))
         piece = draw(st.binary(max_size=3) | st.sampled_from([data[other : other + 30], b"\n", b'"', b"\\", b"9" * 30]))
         data = data[:start] + piece + data[start + draw(st.sampled_from([0, 1, 2, 12, 1000])) :]
     return data
