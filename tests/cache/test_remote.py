@@ -328,7 +328,8 @@ def test_a_program_loses_no_answer_however_it_ends(each_kind, project, tmp_path,
 
 
 FORKS = """
-import modelcache, os, sys
+import modelcache, os, warnings
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python 3.12 sees the uploading thread.
 client = modelcache.Client(warn=print)
 client.run(template="Parent")
 for generation in ("Child", "Grandchild"):
