@@ -472,6 +472,8 @@ atexit.register(lambda: remote.update({"ab/exit": lambda _: b"1"}))
 
 def test_a_forked_process_is_told_of_failures_and_keeps_its_deadlines(url, relay):
     script = """
+import warnings
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python 3.12 sees obstore's threads.
 connect().names()
 if os.fork():
     sys.exit(os.wait()[1])
