@@ -96,7 +96,7 @@ def texts(protocol, sent):
             else:
                 piece = text_at(part, "delta", "text") if dig(part, "delta", "type") == "text_delta" else ""
             if piece:
-                index = part.get("index", 0)
+                index = part.get("index", 0) if protocol == "openai" else part["index"]
                 joined[index] = joined.get(index, "") + piece
     return joined
 
